@@ -1,0 +1,48 @@
+"""Runs a command under supervision, and turns its errors into messages."""
+
+import gc
+import io
+import os
+import sys
+from importlib import import_module
+from typing import Any
+
+from proctor import messages
+from proctor.errors import ExitCode, Interrupted, ProctorError
+from proctor.execution.guard import guarded
+
+# These commands start no process, so there is nothing to clean up after them.
+READ_ONLY_COMMANDS = ("report", "merge", "history")
+
+
+def dispatch(arguments: dict[str, Any]) -> int:
+    # Runs make up to millions of small records and few cycles.
+    gc.set_threshold(200_000, 50, 100)
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")
+    if arguments["command"] in READ_ONLY_COMMANDS:
+        return _execute(arguments)
+    return guarded(lambda: _execute(arguments))
+
+
+def _execute(arguments: dict[str, Any]) -> int:
+    try:
+        from proctor.options import Options
+
+        arguments.setdefault("state_dir", os.environ.get("PROCTOR_STATE_DIR") or ".proctor")
+        options = Options(**arguments)
+        if "-" in (options.json, options.junit, options.html):
+            messages.reserve_stdout()
+        return int(import_module(f"proctor.cli.{options.command}").execute(options))
+    except ProctorError as error:
+        messages.error(str(error))
+        return error.exit_code
+    except OSError as error:
+        place = f"{error.filename}: " if error.filename else ""
+        messages.error(f"{place}{error.strerror or error}")
+        return ExitCode.ERROR
+    except Interrupted as interruption:
+        return interruption.exit_code
+    except KeyboardInterrupt:
+        return 130

@@ -1,0 +1,36 @@
+"""The entry point. It imports little, since start-up is part of every run."""
+
+import sys
+
+from proctor.cli import parser
+
+# Their values are options for another program, so they start with a dash.
+PASS_THROUGH_FLAGS = ("--mpi-args", "--slurm-args", "--test-name", "--suite-name", "--gtest_filter")
+
+
+def main(argv: list[str] | None = None) -> int:
+    argv = sys.argv[1:] if argv is None else argv
+    command = parser.top_parser().parse_args(argv[:1]).command
+    own, passed_on = _split_at_dashes(argv[1:])
+    arguments = vars(parser.command_parser(command).parse_intermixed_args(_join_values(own)))
+    if named := arguments.pop("named_targets", None):
+        arguments["targets"] = [*arguments["targets"], *named]
+
+    from proctor.cli.dispatch import dispatch
+
+    return dispatch({**arguments, "command": command, "argv": argv, "gtest_args": passed_on})
+
+
+def _split_at_dashes(words: list[str]) -> tuple[list[str], list[str]]:
+    end = words.index("--") if "--" in words else len(words)
+    return words[:end], words[end + 1 :]
+
+
+def _join_values(words: list[str]) -> list[str]:
+    joined: list[str] = []
+    for word in words:
+        if joined and joined[-1] in PASS_THROUGH_FLAGS:
+            joined[-1] += "=" + word
+        else:
+            joined.append(word)
+    return joined

@@ -1,0 +1,1 @@
+"""Execution owns processes and judges nothing."""

@@ -1,0 +1,87 @@
+"""Finding and signalling our own descendants, by id."""
+
+import os
+import signal
+import time
+from collections.abc import Collection, Iterable
+from contextlib import suppress
+
+KERNEL_LISTS_CHILDREN = os.path.exists("/proc/thread-self/children")
+UNKILLABLE_AFTER = 5.0
+
+
+def read(pid: int, name: str) -> bytes:
+    """A file of /proc, or nothing if the process has gone."""
+    try:
+        with open(f"/proc/{pid}/{name}", "rb", buffering=0) as file:
+            return file.readall()
+    except OSError:
+        return b""
+
+
+def children(pid: int) -> list[int]:
+    if not KERNEL_LISTS_CHILDREN:
+        everyone = (int(name) for name in os.listdir("/proc") if name.isdigit())
+        return [other for other in everyone if _status(other)[1:2] == [b"%d" % pid]]
+    try:
+        threads = os.listdir(f"/proc/{pid}/task")
+    except OSError:
+        return []
+    return [int(child) for tid in threads for child in read(pid, f"task/{tid}/children").split()]
+
+
+def with_descendants(roots: Iterable[int]) -> list[int]:
+    found = list(roots)
+    for pid in found:
+        found.extend(children(pid))
+    return found
+
+
+def is_running(pid: int) -> bool:
+    return _status(pid)[:1] not in ([], [b"Z"])
+
+
+def command_line(pid: int) -> str:
+    words = read(pid, "cmdline").replace(b"\0", b" ") or read(pid, "comm")
+    return words.decode(errors="replace").strip()[:200]
+
+
+def open_files(pid: int) -> set[str]:
+    """What its descriptors point to, such as `socket:[1234]`."""
+    targets = set()
+    with suppress(OSError):
+        for descriptor in os.listdir(f"/proc/{pid}/fd"):
+            with suppress(OSError):
+                targets.add(os.readlink(f"/proc/{pid}/fd/{descriptor}"))
+    return targets
+
+
+def send(pids: Iterable[int], number: int) -> None:
+    for pid in pids:
+        if pid > 1:
+            with suppress(ProcessLookupError, PermissionError):
+                os.kill(pid, number)
+
+
+def end_descendants(grace: float = 1.0, spare: Collection[int] = ()) -> None:
+    """SIGTERM, then SIGKILL, until this process has no children. It must be a subreaper."""
+    began = time.monotonic()
+    warned: set[int] = set()
+    while roots := [pid for pid in children(os.getpid()) if pid not in spare]:
+        waited = time.monotonic() - began
+        if waited > grace + UNKILLABLE_AFTER:
+            return
+        everyone = set(with_descendants(roots))
+        if waited >= grace:
+            send(everyone, signal.SIGKILL)
+        else:
+            send(everyone - warned, signal.SIGTERM)
+            warned |= everyone
+        time.sleep(0.002)
+        for pid in roots:
+            with suppress(ChildProcessError):
+                os.waitpid(pid, os.WNOHANG)
+
+
+def _status(pid: int) -> list[bytes]:
+    return read(pid, "stat").rpartition(b") ")[2].split()

@@ -1,0 +1,1 @@
+"""What proctor knows about GoogleTest: its flags, filters, listings, events and reports."""

@@ -1,0 +1,1 @@
+"""Judging turns what a process did into verdicts. It is pure: no clock and no I/O."""

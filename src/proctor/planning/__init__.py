@@ -1,0 +1,1 @@
+"""Planning decides which tests a run holds."""

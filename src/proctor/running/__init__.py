@@ -1,0 +1,1 @@
+"""A run: the loop that joins scheduler, executor, judge and journal."""

@@ -1,0 +1,45 @@
+"""What a source yields: tests, and the steps around them that only the source knows."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from proctor.model import ResourceSpec, Test
+from proctor.results import Report, Result
+
+
+@dataclass
+class Target:
+    location: str
+    """An absolute path. History is kept under it."""
+    tests: list[Test]
+    """In declared order."""
+    default_jobs: int | None = 1
+    """None is all usable cores."""
+    serial: bool = False
+    """Its tests are serial, so `--gpus` does not raise the default `-j`."""
+    ordered: bool = True
+    """At `-j1` its tests start in declared order."""
+    resources: ResourceSpec | None = None
+    reruns_with_variables: bool = False
+    """`--rerun-failed` is in its recipes, and does not mean `--last-failed`."""
+
+    def workspace(self) -> Path | None:
+        """The run folder that it wants when there is no `-o`."""
+        return None
+
+    def prepare(self, selected: list[Test], folder: Path) -> list[Test]:
+        """Check, build and set up. Returns the same tests, with what is known only now."""
+        return selected
+
+    def resolve(self, test: Test) -> Test:
+        """Find the command of a test that had none when it was listed."""
+        return test
+
+    def tear_down(self, folder: Path) -> list[Result]:
+        """Called after the last test. Returns a result for each step that failed."""
+        return []
+
+    def conclude(self, report: Report) -> None:
+        """Called after the console's summary, to add its own."""

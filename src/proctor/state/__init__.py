@@ -1,0 +1,1 @@
+"""What proctor stores: run folders, journals and history."""

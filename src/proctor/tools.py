@@ -1,0 +1,56 @@
+"""Running helper programs, such as `ctest`, a build or `llvm-cov`, to their end."""
+
+import shlex
+import subprocess
+import tempfile
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import IO, NamedTuple
+
+from proctor.errors import ProctorError
+
+EXCERPT_LINES = 40
+EXCERPT_BYTES = 8000
+
+
+class Finished(NamedTuple):
+    code: int
+    stdout: bytes
+    stderr: bytes
+
+
+def run(
+    argv: Sequence[str],
+    *,
+    cwd: str | Path | None = None,
+    env: Mapping[str, str] | None = None,
+    timeout: float | None = None,
+) -> Finished:
+    """Raises only if the program cannot start or runs out of time."""
+    # Files, not pipes: a child left holding a pipe would keep us waiting.
+    with tempfile.TemporaryFile() as out, tempfile.TemporaryFile() as err:
+        try:
+            code = subprocess.call(
+                argv, cwd=cwd, env=env, timeout=timeout, stdin=subprocess.DEVNULL, stdout=out,
+                stderr=err,
+            )  # fmt: skip
+        except subprocess.TimeoutExpired:
+            said = excerpt(_contents(out) + _contents(err))
+            raise ProctorError(
+                f"{shlex.join(argv)} did not end within {timeout:g} s\n{said}".rstrip()
+            ) from None
+        except OSError as error:
+            place = error.filename or argv[0]
+            raise ProctorError(f"cannot run {argv[0]}: {error.strerror}: {place}") from None
+        return Finished(code, _contents(out), _contents(err))
+
+
+def excerpt(output: bytes) -> str:
+    """The end of a program's output, to go into a message."""
+    lines = output[-EXCERPT_BYTES:].decode(errors="replace").splitlines()
+    return "\n".join(f"  {line}" for line in lines[-EXCERPT_LINES:])
+
+
+def _contents(file: IO[bytes]) -> bytes:
+    file.seek(0)
+    return file.read()

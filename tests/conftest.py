@@ -1,0 +1,33 @@
+import pytest
+from hypothesis import HealthCheck, settings
+
+from harness import Proctor, Puppet
+
+settings.register_profile(
+    "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture
+def proctor(tmp_path):
+    return Proctor(tmp_path)
+
+
+@pytest.fixture
+def puppet(tmp_path):
+    """Makes a GoogleTest binary from a script; see programs/puppet.cpp."""
+    return lambda script, name="puppet": Puppet.create(tmp_path / name, script)
+
+
+@pytest.fixture
+def tree(tmp_path):
+    """Makes a CTest tree from the lines of its CTestTestfile.cmake."""
+
+    def make(*lines, name="tree"):
+        folder = tmp_path / name
+        folder.mkdir(parents=True, exist_ok=True)
+        (folder / "CTestTestfile.cmake").write_text("\n".join(lines) + "\n")
+        return folder
+
+    return make
