@@ -2,11 +2,15 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from proctor.model import ResourceSpec, Test
 from proctor.results import Report, Result
+
+if TYPE_CHECKING:
+    from proctor.coverage.scope import Scope
 
 
 @dataclass
@@ -24,10 +28,21 @@ class Target:
     resources: ResourceSpec | None = None
     reruns_with_variables: bool = False
     """`--rerun-failed` is in its recipes, and does not mean `--last-failed`."""
+    default_selection: set[str] | None = None
+    """Ids of the entries in the chosen tier; the others run only as fixtures. None is all."""
+    mistakes: list[str] = field(default_factory=list)
+    """What weakens the suite without stopping it: `check` fails on these, and a run warns."""
+    repeat_arguments: list[str] = field(default_factory=list)
+    """Flags that pin what this run chose by itself, such as a seed."""
+    coverage: Scope | None = None
 
     def workspace(self) -> Path | None:
         """The run folder that it wants when there is no `-o`."""
         return None
+
+    def preview(self, selected: list[Test]) -> list[Test]:
+        """For `--dry-run`: show what `prepare` would do. Returns the same tests."""
+        return selected
 
     def prepare(self, selected: list[Test], folder: Path) -> list[Test]:
         """Check, build and set up. Returns the same tests, with what is known only now."""
