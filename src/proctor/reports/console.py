@@ -1,0 +1,187 @@
+"""What a person sees while tests run: a live bar on a terminal, plain lines elsewhere."""
+
+import time
+from collections import Counter
+from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple
+
+from proctor.model import FAILURES, Status
+from proctor.options import Options
+from proctor.reports import terminal
+from proctor.reports.logs import read_excerpt, shorten
+from proctor.reports.outcome import never_started, totals
+from proctor.reports.text import counted, headline, one_line, printable, span
+from proctor.results import Result
+
+if TYPE_CHECKING:
+    from proctor.reports.live import LiveView
+
+SMALL_RUN = 200
+"""Plain output has a line for each test of a run this small; in a larger one, for slow passes."""
+SLOW_SECONDS = 5.0
+FAILURE_LINES = 500
+UNSTARTED_LINES = 10
+LOG_BYTES = 64_000
+LOG_LINES = 100
+VERBOSE_LOG_BYTES = 4_000_000
+LIVE_AFTER = 0.3
+"""A shorter run does not pay for loading the progress bar."""
+FIRST_SIGN_OF_LIFE = 10.0
+LONGEST_SILENCE = 60.0
+RUNNING_SHOWN = 8
+
+
+class Running(NamedTuple):
+    name: str
+    seconds: float
+    node: str | None = None
+
+
+class Console:
+    def __init__(self, options: Options, folder: Path) -> None:
+        self._quiet = options.quiet
+        self._verbose = options.verbose and not options.quiet
+        self._output_on_failure = options.output_on_failure
+        self._folder = folder
+        self._palette = terminal.Palette()
+        self._on_terminal = terminal.is_terminal()
+        self._live: LiveView | None = None
+        self._began = time.monotonic()
+        self._next_sign_of_life = FIRST_SIGN_OF_LIFE
+        self._total = 0
+        self._done = 0
+        self._counts: Counter[Status] = Counter()
+        self._provisional: dict[str, Status] = {}
+        self._shown_logs: set[str] = set()
+        self._lines_left = {False: FAILURE_LINES, True: UNSTARTED_LINES}
+
+    def start(self, total: int, jobs: int) -> None:
+        self._total = total
+        self._began = time.monotonic()
+        self.note(f"Running {counted(total, 'test')} with {counted(jobs, 'job')}")
+
+    def results(self, results: list[Result]) -> None:
+        first = self._done + 1
+        results = self._count(results)
+        if self._quiet:
+            return
+        lines = []
+        passed = Status.PASSED
+        every = self._verbose or (self._total <= SMALL_RUN and not self._on_terminal)
+        for position, result in enumerate(results, first):
+            if every or result.status is not passed or result.duration >= SLOW_SECONDS:
+                lines += self._describe(result, position, every)
+        self._print(lines)
+
+    def retrying(self, result: Result) -> None:
+        if not self._quiet and (self._verbose or self._take_line(result)):
+            word = self._palette.paint("RETRY  ", terminal.YELLOW)
+            self._print([self._line(word, result, self._done), *self._output(result)])
+
+    def show_log(self, title: str, log: str | None) -> None:
+        if not self._quiet:
+            self._print([one_line(title), *self._log_once(log)])
+
+    def note(self, text: str) -> None:
+        if not self._quiet:
+            self._print([printable(text)])
+
+    def progress(self, running: list[Running], ended: int, seconds_left: float | None) -> None:
+        elapsed = time.monotonic() - self._began
+        if self._quiet or elapsed < (LIVE_AFTER if self._on_terminal else self._next_sign_of_life):
+            return
+        done = self._done + ended
+        state = f"{span(elapsed)} elapsed"
+        if seconds_left is not None:
+            state += f", about {span(seconds_left)} left"
+        counts = totals({status.value: number for status, number in self._counts.items()})
+        longest = _longest_running(running)
+        if not self._on_terminal:
+            self._next_sign_of_life = elapsed + min(elapsed, LONGEST_SILENCE)
+            still = [f"  still running: {line}" for line in longest]
+            self._print([f"{self._position(done)} {counts}; {state}", *still])
+            return
+        if self._live is None:
+            from proctor.reports.live import LiveView
+
+            self._live = LiveView(self._palette.enabled)
+        red = any(self._counts[status] for status in FAILURES)
+        self._live.update(done, max(done, self._total), red, [counts, state], longest)
+
+    def stop(self) -> None:
+        if self._live:
+            self._live.stop()
+            self._live = None
+
+    def _count(self, results: list[Result]) -> list[Result]:
+        """Returns those that are news, which a confirmed provisional verdict is not."""
+        if self._provisional:
+            results = [result for result in results if not self._confirms(result)]
+        self._done += len(results)
+        self._counts.update([result.status for result in results])
+        self._provisional.update((one.id, one.status) for one in results if one.provisional)
+        return results
+
+    def _confirms(self, result: Result) -> bool:
+        earlier = self._provisional.get(result.id)
+        if earlier is not None and earlier is not result.status:
+            del self._provisional[result.id]
+            self._counts[earlier] -= 1
+            self._done -= 1
+        return earlier is result.status
+
+    def _describe(self, result: Result, position: int, every: bool) -> list[str]:
+        if result.status is Status.SKIPPED and not every:
+            return []
+        if result.status in FAILURES and not self._verbose and not self._take_line(result):
+            return []
+        line = self._line(self._palette.status(result.status), result, position)
+        return [line, *self._output(result)]
+
+    def _take_line(self, result: Result) -> bool:
+        """Failures share a bounded number of lines. The totals and the reports have them all."""
+        self._lines_left[never_started(result)] -= 1
+        return self._lines_left[never_started(result)] >= 0
+
+    def _line(self, word: str, result: Result, position: int) -> str:
+        line = f"{self._position(position)} {word} {one_line(result.name)}"
+        if not never_started(result):
+            line += self._palette.paint(f" ({_timing(result.duration, result.node)})", terminal.DIM)
+        if result.message and result.status is not Status.PASSED:
+            line += f": {headline(result.message)}"
+        return line
+
+    def _position(self, done: int) -> str:
+        total = str(max(self._total, done))
+        return f"[{done:>{len(total)}}/{total}]"
+
+    def _output(self, result: Result) -> list[str]:
+        if self._verbose or (self._output_on_failure and result.status in FAILURES):
+            return self._log_once(result.log)
+        return []
+
+    def _log_once(self, log: str | None) -> list[str]:
+        if log is None or log in self._shown_logs:
+            return []
+        self._shown_logs.add(log)
+        if self._verbose:
+            return terminal.quoted(read_excerpt(self._folder / log, VERBOSE_LOG_BYTES))
+        return terminal.quoted(shorten(read_excerpt(self._folder / log, LOG_BYTES), LOG_LINES))
+
+    def _print(self, lines: list[str]) -> None:
+        if lines and self._live:
+            self._live.print(terminal.render(lines))
+        elif lines:
+            terminal.show(lines)
+
+
+def _timing(seconds: float, node: str | None) -> str:
+    return f"{span(seconds)} on {one_line(node)}" if node else span(seconds)
+
+
+def _longest_running(running: list[Running]) -> list[str]:
+    longest = sorted(running, key=lambda one: -one.seconds)[:RUNNING_SHOWN]
+    lines = [f"{one_line(one.name)} ({_timing(one.seconds, one.node)})" for one in longest]
+    if len(running) > len(longest):
+        lines.append(f"{len(running) - len(longest):,} more")
+    return lines

@@ -1,0 +1,164 @@
+"""Writing report files so that none is ever stale or half there, and reading result files."""
+
+import os
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+import msgspec
+
+from proctor.errors import ProctorError
+from proctor.options import Options
+from proctor.results import SCHEMA, Report
+
+STDOUT = "-"
+LARGEST_RESULT_FILE = 2**30
+
+
+class _Versioned(msgspec.Struct):
+    schema: int
+
+
+def check_writable(options: Options) -> None:
+    """Fail before the run, not after it. Old reports go, lest a killed run leave a green one."""
+    flags: dict[str, str] = {}
+    for kind, path in _requested(options).items():
+        other = flags.setdefault(os.path.realpath(path), kind)
+        if other != kind and path != os.devnull:
+            raise ProctorError(f"--{other} and --{kind} both name {path}; give each its own file")
+        with _explained(path):
+            _refuse_tests(kind, path, options)
+    inputs = {os.path.realpath(path) for path in [options.timings, *options.result_files] if path}
+    for path in _requested(options).values():
+        with _explained(path):
+            if _is_stream(path):
+                continue
+            with _beside(path) as (unfinished, final):
+                unfinished.touch()
+                if str(final) not in inputs:
+                    final.unlink(missing_ok=True)
+
+
+def write_reports(report: Report, options: Options) -> None:
+    problems = []
+    for kind, path in _requested(options).items():
+        try:
+            write_document(path, _render(kind, report, options))
+        except ProctorError as error:
+            problems.append(str(error))
+    if step_summary := os.environ.get("GITHUB_STEP_SUMMARY"):
+        from proctor.reports.github import append_step_summary
+
+        append_step_summary(step_summary, report, options)
+    if problems:
+        raise ProctorError("\n".join(problems))
+
+
+def write_document(path: str, data: bytes) -> None:
+    with _explained(path):
+        if _is_stream(path):
+            sys.stdout.flush()
+            place = sys.stdout.fileno() if path == STDOUT else path
+            with suppress(BrokenPipeError), open(place, "ab", closefd=path != STDOUT) as stream:
+                stream.write(data)
+            return
+        with _beside(path) as (unfinished, final):
+            unfinished.write_bytes(data)
+            unfinished.replace(final)
+
+
+def encode_json(document: object) -> bytes:
+    try:
+        return msgspec.json.encode(document) + b"\n"
+    except UnicodeEncodeError:
+        # A path or an argument that is not UTF-8.
+        import json
+
+        text = json.dumps(msgspec.to_builtins(document), ensure_ascii=False)
+        return text.encode(errors="replace") + b"\n"
+
+
+def read_report(path: str | Path) -> Report:
+    import json
+
+    remedy = "give a file that `proctor run --json` wrote"
+    try:
+        if os.path.getsize(path) > LARGEST_RESULT_FILE:
+            raise ProctorError(f"{path} is over 1 GiB, the limit for a result file; {remedy}")
+        data = Path(path).read_bytes()
+        text = data.decode(json.detect_encoding(data))
+        schema = msgspec.json.decode(text, type=_Versioned).schema
+        if schema != SCHEMA:
+            raise ProctorError(
+                f"{path} has schema {schema}, and this proctor reads schema {SCHEMA}; "
+                "use the version of proctor that wrote it"
+            )
+        return msgspec.json.decode(text, type=Report)
+    except OSError as error:
+        raise ProctorError(f"cannot read {path}: {error.strerror}; {remedy}") from None
+    except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
+        raise ProctorError(f"{path} is not a whole result file: {error}; {remedy}") from None
+
+
+def _requested(options: Options) -> dict[str, str]:
+    paths = {"json": options.json, "junit": options.junit, "html": options.html}
+    return {kind: path for kind, path in paths.items() if path is not None}
+
+
+def _render(kind: str, report: Report, options: Options) -> bytes:
+    if kind == "junit":
+        from proctor.reports import junit
+
+        return junit.render(report, options)
+    if kind == "html":
+        from proctor.reports.page import render
+
+        return render(report, options)
+    return encode_json(report)
+
+
+def _refuse_tests(kind: str, path: str, options: Options) -> None:
+    """`proctor run --json ./unit_tests` must not cost the user a binary."""
+    if not path or os.path.isdir(path) or path.endswith("/"):
+        raise ProctorError(f"--{kind} needs a file's name, and '{path}' is not one")
+    if _is_stream(path) or not os.path.exists(path):
+        return
+    with open(path, "rb") as file:
+        is_program = file.read(4).startswith((b"\x7fELF", b"#!"))
+    if is_program or os.path.realpath(path) in map(os.path.realpath, options.targets):
+        raise ProctorError(
+            f"--{kind} would overwrite {path}, which is not a report; "
+            f"put the report's name after --{kind}"
+        )
+
+
+def _is_stream(path: str) -> bool:
+    """Stdout, a pipe or a device. /dev/stdout counts even if it leads to a regular file."""
+    if path == STDOUT or path.startswith(("/dev/std", "/dev/fd/", "/proc/")):
+        return True
+    return os.path.exists(path) and not os.path.isfile(path)
+
+
+@contextmanager
+def _beside(path: str) -> Iterator[tuple[Path, Path]]:
+    """A temporary name in the folder of the file that `path` leads to, and that file."""
+    final = Path(os.path.realpath(path))
+    final.parent.mkdir(parents=True, exist_ok=True)
+    unfinished = final.with_name(f".proctor-{os.urandom(6).hex()}.tmp")
+    try:
+        yield unfinished, final
+    finally:
+        with suppress(OSError):
+            unfinished.unlink()
+
+
+@contextmanager
+def _explained(path: str) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        reason = "a file is in its folder's place" if isinstance(error, FileExistsError) else None
+        raise ProctorError(
+            f"cannot write {path}: {reason or error.strerror}; name a place that can be written"
+        ) from None

@@ -1,0 +1,87 @@
+"""The step summary that GitHub Actions shows on a job's page."""
+
+import html
+from collections.abc import Iterator
+
+from proctor import messages
+from proctor.model import Status
+from proctor.options import Options
+from proctor.reports import outcome
+from proctor.reports.logs import LogBudget, shorten
+from proctor.reports.text import clip, counted, one_line, printable, span
+from proctor.results import Report, Result
+
+# GitHub drops a step's whole summary if it is over 1 MiB.
+MOST_BYTES = 200_000
+CAUSES_SHOWN = 30
+NAMES_SHOWN = 20
+LOG_BYTES = 4000
+ICONS = {"passed": ":white_check_mark:", "failed": ":x:", "incomplete": ":warning:"}
+
+
+def append_step_summary(path: str, report: Report, options: Options) -> None:
+    text = b""
+    for block in _blocks(report, options):
+        encoded = f"{block}\n\n".encode()
+        if len(text) + len(encoded) > MOST_BYTES:
+            text += b"More is in the job's log.\n\n"
+            break
+        text += encoded
+    try:
+        with open(path, "ab") as file:
+            file.write(text)
+    except OSError as error:
+        messages.warn(f"cannot write the step summary {path}: {error.strerror}")
+
+
+def _blocks(report: Report, options: Options) -> Iterator[str]:
+    run = report.run
+    failed = outcome.failures(report, options)
+    verdict = outcome.verdict(report, failed)
+    yield f"### {ICONS[verdict]} Tests {verdict}: {outcome.totals(report.summary)}"
+    facts = [f"{counted(len(report.tests), 'test')} in {span(run.duration)}"]
+    if run.shard:
+        facts.append(f"shard {run.shard.index} of {run.shard.count}")
+    yield f"<p>{', '.join([*facts, *map(_code, run.targets[:NAMES_SHOWN])])}</p>"
+    yield from map(_pre, outcome.run_errors(report, failed))
+
+    logs = LogBudget(run.folder, LOG_BYTES, MOST_BYTES)
+    causes = outcome.group_by_cause(failed)
+    for cause in causes[:CAUSES_SHOWN]:
+        yield _cause(cause, logs)
+    if rest := sum(len(cause.failures) for cause in causes[CAUSES_SHOWN:]):
+        yield f"And {counted(rest, 'more failure')}."
+    if flaky := [result for result in report.tests if result.status is Status.FLAKY]:
+        yield f"<p>Flaky: {_names(flaky)}</p>"
+
+
+def _cause(cause: outcome.Cause, logs: LogBudget) -> str:
+    first, *others = cause.failures
+    title = f"<b>{first.status.value.replace('_', ' ')}</b> {_names([first])}"
+    if others:
+        title += f" and {len(others):,} more"
+    body = _pre(shorten(first.message, 20))
+    if first.log:
+        body += _pre(shorten(logs.read(first.log), 60))
+    if repeat := outcome.details_of(first).repeat:
+        body += f"<p>Repeat:</p>{_pre(repeat)}"
+    if others:
+        body += f"<p>Likewise: {_names(others)}</p>"
+    return f"<details><summary>{title}: {_code(cause.title)}</summary>{body}</details>"
+
+
+def _names(results: list[Result]) -> str:
+    names = [
+        _code(result.name) + (f" ({mark})" if (mark := outcome.novelty(result)) else "")
+        for result in results[:NAMES_SHOWN]
+    ]
+    return ", ".join(names) + (", ..." if len(results) > NAMES_SHOWN else "")
+
+
+def _code(text: str) -> str:
+    return f"<code>{html.escape(clip(one_line(text), 300))}</code>"
+
+
+def _pre(text: str) -> str:
+    # Markdown leaves a block of HTML alone only up to its first empty line.
+    return "<pre>" + html.escape(printable(text)).replace("\n", "&#10;") + "</pre>"

@@ -1,0 +1,97 @@
+"""JUnit XML, in the subset that Jenkins, GitLab, Azure and GitHub's actions all read."""
+
+import html
+import time
+from collections import Counter, defaultdict
+
+from proctor.model import Status
+from proctor.options import Options
+from proctor.reports import outcome
+from proctor.reports.logs import LogBudget
+from proctor.reports.text import headline, one_line, printable
+from proctor.results import Report, Result
+
+LOG_BYTES = 64_000
+ALL_LOG_BYTES = 8_000_000
+RUN_SUITE = "proctor"
+
+
+def render(report: Report, options: Options) -> bytes:
+    failed = outcome.failures(report, options)
+    errors = outcome.run_errors(report, failed)
+    suites: dict[str, list[Result]] = defaultdict(list)
+    for result in report.tests:
+        suites[result.suite].append(result)
+    if errors and not failed:
+        # CI systems look only at test cases, so a red run needs a red one.
+        failed = [_as_test(number, error) for number, error in enumerate(errors, 1)]
+        suites[RUN_SUITE] += failed
+
+    logs = LogBudget(report.run.folder, LOG_BYTES, ALL_LOG_BYTES)
+    bodies = {result.id: _failure(result, logs) for result in failed}
+    timestamp = time.strftime("%Y-%m-%dT%H:%M:%S", time.gmtime(report.run.started))
+    origin = f'timestamp="{timestamp}" hostname="{_attribute(report.run.host or "localhost")}"'
+    lines = []
+    overall: Counter[str] = Counter()
+    for suite, results in suites.items():
+        counts = _count(results, bodies)
+        overall.update(counts)
+        name = _attribute(suite)
+        seconds = sum(result.duration for result in results)
+        lines.append(f'<testsuite name="{name}" {_totals(counts)} time="{seconds:.3f}" {origin}>')
+        lines += [_case(result, name, bodies.get(result.id)) for result in results]
+        if errors:
+            lines.append(_element("system-err", "\n".join(errors)))
+            errors = []
+        lines.append("</testsuite>")
+    root = f'<testsuites name="proctor" {_totals(overall)} time="{report.run.duration:.3f}">'
+    declaration = '<?xml version="1.0" encoding="UTF-8"?>'
+    return "\n".join([declaration, root, *lines, "</testsuites>\n"]).encode()
+
+
+def _as_test(number: int, error: str) -> Result:
+    name = f"run error {number}"
+    return Result(name, name, RUN_SUITE, Status.NOT_RUN, 0.0, 0, error)
+
+
+def _count(results: list[Result], bodies: dict[str, str]) -> Counter[str]:
+    statuses = Counter(result.status for result in results)
+    red = sum(result.id in bodies for result in results) if bodies else 0
+    errors = statuses[Status.NOT_RUN]
+    return Counter(
+        tests=len(results), failures=red - errors, errors=errors, skipped=statuses[Status.SKIPPED]
+    )
+
+
+def _totals(counts: Counter[str]) -> str:
+    return " ".join(f'{key}="{counts[key]}"' for key in ("tests", "failures", "errors", "skipped"))
+
+
+def _case(result: Result, classname: str, body: str | None) -> str:
+    name = _attribute(result.name)
+    # CI systems take cases of the same name for one, so a pass could hide a failure.
+    if "#" in result.id and not result.id.endswith(result.name):
+        name += "#" + _attribute(result.id.rpartition("#")[2])
+    if body is None and result.status is Status.SKIPPED:
+        body = f'<skipped message="{_attribute(headline(result.message, 1000))}"/>'
+    elif body is None and result.status is Status.FLAKY:
+        body = _element("system-out", f"flaky: {result.attempts} attempts\n{result.message}")
+    start = f'<testcase name="{name}" classname="{classname}" time="{result.duration:.3f}"'
+    return f"{start}>{body}</testcase>" if body else f"{start}/>"
+
+
+def _failure(result: Result, logs: LogBudget) -> str:
+    tag = "error" if result.status is Status.NOT_RUN else "failure"
+    repeat = outcome.details_of(result).repeat
+    text = f"{result.message}\n\nrepeat: {repeat}" if repeat else result.message
+    message = _attribute(headline(result.message, 1000))
+    body = _element(tag, text, f' type="{result.status.value}" message="{message}"')
+    return body + _element("system-out", logs.read(result.log)) if result.log else body
+
+
+def _element(tag: str, text: str, attributes: str = "") -> str:
+    return f"<{tag}{attributes}>{html.escape(printable(text), quote=False)}</{tag}>"
+
+
+def _attribute(text: str) -> str:
+    return html.escape(one_line(text))

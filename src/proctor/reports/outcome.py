@@ -1,0 +1,86 @@
+"""What every report says about a run, so that they cannot disagree."""
+
+import re
+from collections.abc import Iterable, Mapping
+from typing import NamedTuple
+
+from proctor.model import FAILURES, Status
+from proctor.options import Options
+from proctor.reports.text import headline
+from proctor.results import Details, Report, Result
+
+NO_DETAILS = Details()
+NOVELTY = {False: "new", True: "known", None: ""}
+
+
+class Cause(NamedTuple):
+    title: str
+    failures: list[Result]
+
+
+def details_of(result: Result) -> Details:
+    return result.details or NO_DETAILS
+
+
+def never_started(result: Result) -> bool:
+    return result.status is Status.NOT_RUN and result.attempts == 0
+
+
+def novelty(result: Result) -> str:
+    return NOVELTY[details_of(result).known]
+
+
+def failures(report: Report, options: Options) -> list[Result]:
+    """The tests that make the run red: new failures first, and those that never started last."""
+    strict = options.fail_on_flaky or "--fail-on-flaky" in report.run.command
+    red = FAILURES | {Status.FLAKY} if strict else FAILURES
+    found = [result for result in report.tests if result.status in red]
+    return sorted(found, key=lambda result: (never_started(result), novelty(result) == "known"))
+
+
+def run_errors(report: Report, failed: list[Result]) -> list[str]:
+    """What is wrong with the run as a whole. A red run has at least one of these, or a failure."""
+    run = report.run
+    if run.errors:
+        return run.errors
+    if not run.complete:
+        return ["the run was interrupted; the same command with --resume finishes it"]
+    if run.exit_code and not failed:
+        return [f"the run ended with exit code {run.exit_code}"]
+    return []
+
+
+def verdict(report: Report, failed: list[Result]) -> str:
+    if not report.run.complete:
+        return "incomplete"
+    return "failed" if failed or run_errors(report, failed) else "passed"
+
+
+def totals(counts: Mapping[str, int]) -> str:
+    parts = [
+        f"{number:,} {status.value.replace('_', ' ')}"
+        for status in Status
+        if (number := counts.get(status.value, 0)) or status is Status.PASSED
+    ]
+    return ", ".join(parts)
+
+
+def group_by_cause(failed: Iterable[Result]) -> list[Cause]:
+    causes: dict[tuple[Status, str], Cause] = {}
+    for result in failed:
+        key = (result.status, _signature(result))
+        if key not in causes:
+            causes[key] = Cause(headline(result.message, 200) or result.status.value, [])
+        causes[key].failures.append(result)
+    return list(causes.values())
+
+
+def _signature(result: Result) -> str:
+    """The assertion's place if the message has one, else its first line less what varies."""
+    first_line = result.message[:400].partition("\n")[0]
+    if never_started(result):
+        return first_line
+    if place := re.search(r"(?<!\S)\S+\.[A-Za-z+]+:\d+", first_line):
+        return place[0]
+    general = first_line.replace(f" {result.name}", "")
+    return re.sub(r"0x[0-9a-f]+|\d+\.\d+|\d{4,}", "", general)

@@ -1,0 +1,150 @@
+"""The end of a run on the console: each failure, what else deserves a look, and the totals."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+from proctor.model import Status
+from proctor.options import Options
+from proctor.reports import outcome, terminal
+from proctor.reports.console import LOG_BYTES, LOG_LINES
+from proctor.reports.logs import read_excerpt, shorten
+from proctor.reports.outcome import details_of, never_started, novelty
+from proctor.reports.text import counted, headline, one_line, printable, span
+from proctor.results import Report, Result
+
+SHOWN_IN_FULL = 20
+LISTED = 50
+NAMES_IN_A_NOTE = 10
+MESSAGE_LINES = 20
+
+
+def print_summary(report: Report, options: Options) -> None:
+    terminal.show(_Summary(report, options).lines())
+
+
+class _Summary:
+    def __init__(self, report: Report, options: Options) -> None:
+        self._report = report
+        self._options = options
+        self._folder = Path(report.run.folder)
+        self._palette = terminal.Palette()
+        self._failed = outcome.failures(report, options)
+        self._log_owners: dict[str, str] = {}
+
+    def lines(self) -> Iterator[str]:
+        started = [result for result in self._failed if not never_started(result)]
+        for result in _one_of_each_cause_first(started)[:SHOWN_IN_FULL]:
+            yield from self._in_full(result)
+        yield from self._unstarted()
+        if not self._options.quiet:
+            yield from self._remarks()
+        if len(started) > 1:
+            rows = [self._title(result) for result in started[:LISTED]]
+            yield from self._section(counted(len(started), "failure"), rows, len(started))
+        if len(started) > SHOWN_IN_FULL:
+            yield f"{SHOWN_IN_FULL} are shown in full above. For all: proctor report --html FILE"
+        yield from self._totals()
+
+    def _title(self, result: Result) -> str:
+        facts = [one_line(result.suite), span(result.duration)]
+        if result.node:
+            facts.append(f"on {one_line(result.node)}")
+        if result.attempts > 1:
+            facts.append(counted(result.attempts, "attempt"))
+        name = self._palette.paint(one_line(result.name), terminal.BOLD)
+        title = f"{self._palette.status(result.status)} {name} ({', '.join(facts)})"
+        if mark := novelty(result):
+            style = terminal.YELLOW if mark == "new" else terminal.DIM
+            title += " " + self._palette.paint(f"[{mark}]", style)
+        return title
+
+    def _in_full(self, result: Result) -> Iterator[str]:
+        details = details_of(result)
+        yield ""
+        yield self._title(result)
+        if result.message:
+            message = shorten(printable(result.message).rstrip(), MESSAGE_LINES)
+            yield from (f"  {line}".rstrip() for line in message.split("\n"))
+        if result.log in self._log_owners:
+            yield f"  log: the same as that of {self._log_owners[result.log]}, above"
+        elif result.log:
+            self._log_owners[result.log] = one_line(result.name)
+            text = read_excerpt(self._folder / result.log, LOG_BYTES)
+            yield from terminal.quoted(shorten(text, LOG_LINES))
+            yield f"  log: {self._path(result.log)}"
+        for attachment in details.attachments[:NAMES_IN_A_NOTE]:
+            yield f"  attached: {self._path(attachment)}"
+        if details.repeat:
+            yield f"  repeat: {one_line(details.repeat)}"
+
+    def _unstarted(self) -> Iterator[str]:
+        causes = outcome.group_by_cause(filter(never_started, self._failed))
+        for _, results in causes[:SHOWN_IN_FULL]:
+            yield from self._in_full(results[0])
+            if others := results[1:]:
+                names = ", ".join(one_line(other.name) for other in others[:NAMES_IN_A_NOTE])
+                more = ", ..." if len(others) > NAMES_IN_A_NOTE else ""
+                yield f"  likewise {counted(len(others), 'other')}: {names}{more}"
+        if rest := sum(len(cause.failures) for cause in causes[SHOWN_IN_FULL:]):
+            yield f"\n{counted(rest, 'more test')} did not run. For all: proctor report --html FILE"
+
+    def _remarks(self) -> Iterator[str]:
+        tests = self._report.tests
+        flaky = [
+            f"{one_line(result.name)} ({counted(result.attempts, 'attempt')})"
+            + (f": {headline(result.message)}" if result.message else "")
+            for result in tests
+            if result.status is Status.FLAKY
+        ]
+        yield from self._section("Flaky: failed, then passed", flaky)
+        leaks = [
+            f"{one_line(result.name)}: {one_line(child)}"
+            for result in tests
+            if result.details
+            for child in result.details.leaked
+        ]
+        yield from self._section("Leaked children, which were removed", leaks)
+        if isolated := set(self._report.run.isolated):
+            names = [one_line(result.name) for result in tests if result.id in isolated]
+            heading = "Cases that get a process of their own, since they once failed after others"
+            yield from self._section(heading, names)
+
+    def _section(self, heading: str, rows: list[str], count: int = 0) -> Iterator[str]:
+        if rows:
+            yield ""
+            yield self._palette.paint(f"{heading}:", terminal.BOLD)
+            yield from (f"  {row}" for row in rows[:LISTED])
+            if (rest := (count or len(rows)) - LISTED) > 0:
+                yield f"  and {rest:,} more"
+
+    def _totals(self) -> Iterator[str]:
+        report = self._report
+        verdict = outcome.verdict(report, self._failed)
+        if verdict != "passed" or not self._options.quiet:
+            yield ""
+        for error in outcome.run_errors(report, self._failed):
+            yield f"{self._palette.paint('error:', terminal.RED)} {printable(error)}"
+        if verdict != "passed" and report.run.folder:
+            yield f"Run folder: {self._path('')}"
+        colour = terminal.GREEN if verdict == "passed" else terminal.RED
+        word = self._palette.paint(verdict.upper(), f"{terminal.BOLD};{colour}")
+        size = f"{counted(len(report.tests), 'test')} in {span(report.run.duration)}"
+        yield f"{word}: {outcome.totals(report.summary)} ({size})"
+
+    def _path(self, within_run: str) -> str:
+        path = self._folder / within_run
+        here = Path.cwd()
+        return one_line(str(path.relative_to(here) if path.is_relative_to(here) else path))
+
+
+def _one_of_each_cause_first(failed: list[Result]) -> list[Result]:
+    """So that a thousand failures of one assertion do not hide the one crash."""
+    if len(failed) <= SHOWN_IN_FULL:
+        return failed
+    causes = outcome.group_by_cause(failed)
+    return [
+        cause.failures[turn]
+        for turn in range(SHOWN_IN_FULL)
+        for cause in causes
+        if turn < len(cause.failures)
+    ]

@@ -1,0 +1,51 @@
+"""The look of lines on the console, and the guard that keeps them from being commands."""
+
+import os
+import re
+from collections.abc import Iterable
+
+from proctor import messages
+from proctor.model import Status
+from proctor.reports.text import printable
+
+BOLD = "1"
+DIM = "2"
+RED = "31"
+GREEN = "32"
+YELLOW = "33"
+STATUS_COLOURS = {Status.PASSED: GREEN, Status.SKIPPED: DIM, Status.FLAKY: YELLOW}
+
+
+def is_terminal() -> bool:
+    return messages.console_stream().isatty() and os.environ.get("TERM") != "dumb"
+
+
+class Palette:
+    def __init__(self) -> None:
+        self.enabled = is_terminal() and not os.environ.get("NO_COLOR")
+
+    def paint(self, text: str, style: str) -> str:
+        return f"\x1b[{style}m{text}\x1b[0m" if self.enabled else text
+
+    def status(self, status: Status, width: int = 7) -> str:
+        word = status.value.replace("_", " ").upper().ljust(width)
+        return self.paint(word, STATUS_COLOURS.get(status, RED))
+
+
+def quoted(text: str) -> list[str]:
+    """Somebody else's text, set off so that it cannot pass for a line of ours."""
+    return [f"  | {line}".rstrip() for line in printable(text).split("\n")] if text else []
+
+
+def render(lines: Iterable[str]) -> str:
+    """CI systems obey `::name::` at the start of a line and `##name[` anywhere in it."""
+    text = "".join(f"{line}\n" for line in lines)
+    if "::" in text:
+        text = re.sub(r"(?m)^([^\S\n]*)::", r"\1\\::", text)
+    if "##" in text:
+        text = re.sub(r"(##[A-Za-z]*)\[", r"\1\\[", text)
+    return text
+
+
+def show(lines: Iterable[str]) -> None:
+    messages.write(messages.console_stream(), render(lines))

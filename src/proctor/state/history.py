@@ -1,0 +1,169 @@
+"""What earlier runs taught: durations, failures and listings. No method raises.
+
+A location names what was tested, so that two builds with the same test names stay apart.
+"""
+
+import os
+import sqlite3
+from collections.abc import Iterator
+from contextlib import suppress
+from itertools import islice
+from pathlib import Path
+
+from msgspec import Struct
+
+from proctor.model import FAILURES, Status
+from proctor.results import Details, Result
+from proctor.state import database
+from proctor.state.database import Database, Unusable
+
+RUNS_FOR_A_LOCATION = 50
+MOST_ROWS = {"runs": 1000, "memories": 1000, "listings": 10_000}
+MOST_BYTES_IN_A_TABLE = 100_000_000
+MOST_ABSENT_TESTS = 250_000
+"""Remembered tests that the last run did not hold. Some binaries draw new names each time."""
+
+
+class Memory(Struct):
+    """The latest that is known of each test, by id. A run changes only its own tests."""
+
+    durations: dict[str, float] = {}
+    failed: set[str] = set()
+    isolated: set[str] = set()
+    startups: dict[str, float] = {}
+    unstarted: set[str] = set()
+    """Those that are in `failed` only because they could not start."""
+    synthetic: dict[str, str] = {}
+    """The suite of each failure in `failed` that is not a test, and so is never seen to pass."""
+
+    def has_seen(self, test_id: str) -> bool:
+        return test_id in self.durations or test_id in self.failed
+
+
+class PastRun(Struct):
+    """The tests that started in one run, as columns."""
+
+    ids: list[str]
+    names: list[str]
+    statuses: list[Status]
+    durations: list[float]
+
+
+class History:
+    def __init__(self, state_dir: Path) -> None:
+        self._database = Database(state_dir)
+
+    @property
+    def unusable(self) -> bool:
+        return self._database.failed
+
+    def recall(self, location: str) -> Memory:
+        with suppress(Unusable), self._database.transaction(write=False) as connection:
+            return _read_memory(connection, location)
+        return Memory()
+
+    def record(
+        self, location: str, results: list[Result], startups: dict[str, float], started: float
+    ) -> None:
+        """Recording the same start again, as a resumed run does, replaces that run."""
+        with suppress(Unusable), self._database.transaction(write=True) as connection:
+            ran = [result for result in results if result.status is not Status.NOT_RUN]
+            # Read again, since another run may have ended after `recall`.
+            memory = _read_memory(connection, location)
+            _learn_durations(memory, ran)
+            _learn_verdicts(memory, results)
+            memory.startups.update(startups)
+            database.store(connection, "memories", location, memory)
+            del memory
+            if ran:
+                _add_run(connection, location, started, ran)
+            for table, most_rows in MOST_ROWS.items():
+                database.prune(connection, table, most_rows, MOST_BYTES_IN_A_TABLE)
+
+    def listing(self, key: str) -> list[str] | None:
+        with suppress(Unusable), self._database.transaction(write=False) as connection:
+            data = database.fetch(connection, "listings", key)
+            return database.unpack(data, list[str]) if data else None
+        return None
+
+    def store_listing(self, key: str, cases: list[str]) -> None:
+        with suppress(Unusable), self._database.transaction(write=True) as connection:
+            database.store(connection, "listings", key, cases)
+
+    def packed_runs(self) -> dict[str, list[bytes]]:
+        """Each location's runs, oldest first, for `unpack_runs`."""
+        runs: dict[str, list[bytes]] = {}
+        with suppress(Unusable), self._database.transaction(write=False) as connection:
+            for key, data in connection.execute("SELECT key, data FROM runs ORDER BY started"):
+                runs.setdefault(os.fsdecode(key), []).append(data)
+        return runs
+
+    def unpack_runs(self, packed: list[bytes]) -> Iterator[PastRun]:
+        """One at a time, since fifty large runs do not fit in memory."""
+        with suppress(Unusable), self._database.guarded():
+            for data in packed:
+                yield database.unpack(data, PastRun)
+
+
+def mark_known(results: list[Result], memory: Memory) -> None:
+    """Says of each failure whether it also failed when it last ran."""
+    for result in results:
+        if result.status not in FAILURES or not memory.has_seen(result.id):
+            continue
+        known = result.id in memory.failed
+        if result.id in memory.unstarted and result.status is not Status.NOT_RUN:
+            if result.id not in memory.durations:
+                continue
+            known = False
+        result.details = result.details or Details()
+        result.details.known = known
+
+
+def _read_memory(connection: sqlite3.Connection, location: str) -> Memory:
+    data = database.fetch(connection, "memories", location)
+    return database.unpack(data, Memory) if data else Memory()
+
+
+def _learn_durations(memory: Memory, ran: list[Result]) -> None:
+    latest = {result.id: result.duration for result in ran}
+    absent = (pair for pair in memory.durations.items() if pair[0] not in latest)
+    latest.update(list(islice(absent, MOST_ABSENT_TESTS)))
+    memory.durations = latest
+
+
+def _learn_verdicts(memory: Memory, results: list[Result]) -> None:
+    failed = [result for result in results if result.status in FAILURES]
+    failed_for_real = memory.failed - memory.unstarted
+    if memory.failed:
+        settled = {result.id for result in results if not result.provisional}
+        suites = {result.suite for result in results if result.attempts}
+        settled.update(key for key, suite in memory.synthetic.items() if suite in suites)
+        memory.failed -= settled
+        memory.unstarted -= settled
+        memory.synthetic = {k: suite for k, suite in memory.synthetic.items() if k not in settled}
+    for result in failed:
+        memory.failed.add(result.id)
+        if result.status is Status.NOT_RUN and result.id not in failed_for_real:
+            memory.unstarted.add(result.id)
+        if result.details and result.details.synthetic:
+            memory.synthetic[result.id] = result.suite
+    memory.isolated.update(one.id for one in results if one.details and one.details.passes_alone)
+
+
+def _add_run(
+    connection: sqlite3.Connection, location: str, started: float, ran: list[Result]
+) -> None:
+    run = PastRun(
+        ids=[result.id for result in ran],
+        names=[result.name for result in ran],
+        statuses=[result.status for result in ran],
+        durations=[result.duration for result in ran],
+    )
+    key = os.fsencode(location)
+    row = (key, started, database.pack(run))
+    connection.execute("INSERT OR REPLACE INTO runs VALUES (?, ?, ?)", row)
+    connection.execute(
+        "DELETE FROM runs WHERE key = ? AND started NOT IN "
+        "(SELECT started FROM runs WHERE key = ? ORDER BY started DESC LIMIT ?)",
+        (key, key, RUNS_FOR_A_LOCATION),
+    )
