@@ -1,6 +1,7 @@
 """Running helper programs, such as `ctest`, a build or `llvm-cov`, to their end."""
 
 import shlex
+import signal
 import subprocess
 import tempfile
 from collections.abc import Mapping, Sequence
@@ -43,6 +44,14 @@ def run(
             place = error.filename or argv[0]
             raise ProctorError(f"cannot run {argv[0]}: {error.strerror}: {place}") from None
         return Finished(code, _contents(out), _contents(err))
+
+
+def describe_exit(code: int) -> str:
+    """Completes "it ...". A negative code is a signal."""
+    if code >= 0:
+        return f"exited with code {code}"
+    names = {int(number): number.name for number in signal.Signals}
+    return f"was ended by {names.get(-code, f'signal {-code}')}"
 
 
 def excerpt(output: bytes) -> str:
