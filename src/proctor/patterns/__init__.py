@@ -1,0 +1,1 @@
+"""CMake's regular expressions: their syntax, and matching them against endless output."""
