@@ -9,7 +9,7 @@ class Scope(Struct, frozen=True):
     discover: bool = True
     """Also report on the instrumented programs of the tests, and on their shared libraries."""
     ignore: tuple[str, ...] = ()
-    """POSIX extended regexes, searched in each source file's path within `root`.
+    """Regexes, searched in each source file's path within `root`.
 
     The path starts with "/", so `/ext/` is a folder of that name, and a folder above `root`
     hides nothing. A file outside `root` is matched by its whole path.

@@ -1,0 +1,106 @@
+"""`--coverage-report`: what happens before and after the tests."""
+
+import os
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from proctor import messages
+from proctor.coverage import llvm, objects, profiles, report
+from proctor.coverage.scope import Scope
+from proctor.errors import ProctorError
+from proctor.model import Environment, Test
+from proctor.options import Options
+from proctor.sources.target import Target
+
+REPORT = "report"
+
+
+def start(targets: list[Target], tests: list[Test], folder: Path, options: Options) -> Environment:
+    """Finds now what would spoil the report later. Returns the variables for test processes."""
+    scopes, folder = _scopes(targets), folder.absolute()
+    llvm.find_toolchain(scopes)
+    _check_patterns(scopes)
+    if "%" in str(folder):
+        raise ProctorError(
+            f"LLVM cannot write profiles to a path with '%' in it: {folder}. "
+            "Choose another run folder with -o."
+        )
+    with _file_errors():
+        report.clear(folder / REPORT)
+        if not options.resume and not options.skip_tests:
+            profiles.clear(folder)
+        (folder / profiles.RAW).mkdir(parents=True, exist_ok=True)
+        if not options.skip_tests:
+            profiles.remember(_bookmark(targets, options), folder)
+    name = f"{scopes[0].profile_prefix}_%h_%p_%m.profraw"
+    return (("LLVM_PROFILE_FILE", str(folder / profiles.RAW / name)),)
+
+
+def finish(targets: list[Target], tests: list[Test], folder: Path, options: Options) -> None:
+    scopes, folder = _scopes(targets), folder.absolute()
+    toolchain = llvm.find_toolchain(scopes)
+    with _file_errors():
+        run = folder
+        if options.skip_tests:
+            workspaces = [scope.workspaces for scope in scopes if scope.workspaces]
+            run = profiles.last_run(folder, _bookmark(targets, options), workspaces)
+            messages.say(f"Using the profiles in {run / profiles.RAW}")
+        raw = profiles.of_run(run)
+        lost = profiles.merge(toolchain.profdata, raw, folder)
+        covered = _objects(targets, tests)
+        merged = folder / profiles.MERGED
+        files = report.write(toolchain.cov, merged, covered, scopes, folder / REPORT)
+    loss = f", {lost} lost" if lost else ""
+    messages.say(f"Total coverage: {report.totals(files)}")
+    messages.say(
+        f"Coverage report: {folder / REPORT / report.INDEX} "
+        f"(profiles: {len(raw) - lost} merged{loss})"
+    )
+
+
+def _scopes(targets: list[Target]) -> list[Scope]:
+    return [target.coverage for target in targets if target.coverage] or [Scope()]
+
+
+def _bookmark(targets: list[Target], options: Options) -> Path:
+    return profiles.bookmark(options.state_dir, [target.location for target in targets])
+
+
+def _check_patterns(scopes: list[Scope]) -> None:
+    for pattern in (pattern for scope in scopes for pattern in scope.ignore):
+        try:
+            re.compile(pattern)
+        except re.error as error:
+            raise ProctorError(
+                f"the coverage ignore pattern {pattern!r} is not a regex: {error}. Correct it."
+            ) from None
+
+
+def _objects(targets: list[Target], tests: list[Test]) -> list[str]:
+    found: list[str] = []
+    for target in targets:
+        scope = target.coverage or Scope()
+        found += filter(objects.is_instrumented, scope.objects)
+        if scope.discover:
+            entries = {test.entry for test in target.tests}
+            own = [test for test in tests if test.entry in entries]
+            found += objects.discover(own if tests else target.tests, target.location)
+    if not found:
+        places = ", ".join(target.location for target in targets)
+        raise ProctorError(
+            f"no program or library of {places} holds a coverage mapping. "
+            "Build with clang's -fprofile-instr-generate -fcoverage-mapping."
+        )
+    return list(dict.fromkeys(map(os.path.realpath, found)))
+
+
+@contextmanager
+def _file_errors() -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise ProctorError(
+            f"the coverage report failed: {error}. Check the folder's permissions and free space."
+        ) from None

@@ -1,0 +1,61 @@
+"""Finding and calling llvm-profdata and llvm-cov."""
+
+import os
+import re
+import shlex
+import shutil
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from proctor import tools
+from proctor.coverage.scope import Scope
+from proctor.errors import ProctorError
+
+
+class Toolchain(NamedTuple):
+    profdata: str
+    cov: str
+
+
+def find_toolchain(scopes: Sequence[Scope]) -> Toolchain:
+    folders = [folder for scope in scopes for folder in scope.tool_folders]
+    profdata = next((scope.profdata for scope in scopes if scope.profdata), None)
+    cov = next((scope.cov for scope in scopes if scope.cov), None)
+    return Toolchain(_find("llvm-profdata", profdata, folders), _find("llvm-cov", cov, folders))
+
+
+def call(argv: Sequence[str]) -> tools.Finished:
+    finished = tools.run(argv)
+    if finished.code != 0:
+        raise ProctorError(
+            f"the coverage report failed: {shlex.join(argv[:2])} exited with {finished.code}\n"
+            f"{tools.excerpt(finished.stderr)}\n"
+            "Check that the tools are from the same LLVM as the compiler."
+        )
+    return finished
+
+
+def _find(name: str, named: str | None, folders: list[str]) -> str:
+    if named:
+        if found := shutil.which(named):
+            return found
+        raise ProctorError(f"paths.{name} is not a program: {named}. Correct it, or leave it out.")
+    path = [*folders, *os.get_exec_path()]
+    if found := shutil.which(name, path=os.pathsep.join(path)) or _newest_numbered(name, path):
+        return found
+    raise ProctorError(
+        f"--coverage-report needs {name}, which is not in {' or '.join([*folders, 'PATH'])}. "
+        "Install your compiler's LLVM tools (Debian: llvm), or add their folder to PATH."
+    )
+
+
+def _newest_numbered(name: str, folders: list[str]) -> str | None:
+    """Debian's versioned packages install only such names as llvm-cov-18."""
+    versions = {
+        int(match[1]): str(path)
+        for folder in reversed(folders)
+        for path in Path(folder).glob(f"{name}-*")
+        if (match := re.fullmatch(rf"{name}-(\d+)", path.name))
+    }
+    return versions[max(versions)] if versions else None
