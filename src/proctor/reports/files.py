@@ -112,7 +112,7 @@ def _render(kind: str, report: Report, options: Options) -> bytes:
 
         return junit.render(report, options)
     if kind == "html":
-        from proctor.reports.page import render
+        from proctor.reports.page.document import render
 
         return render(report, options)
     return encode_json(report)

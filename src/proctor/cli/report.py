@@ -1,0 +1,28 @@
+"""`proctor report`: shows a past run again, or writes its reports."""
+
+from pathlib import Path
+
+from proctor.errors import ExitCode
+from proctor.options import Options
+from proctor.reports import files
+from proctor.reports.summary import print_summary
+from proctor.results import Report
+from proctor.state import folders, journal
+
+
+def execute(options: Options) -> int:
+    report = _read(options)
+    if options.run_folder:
+        options.result_files = [options.run_folder]
+    files.check_writable(options)
+    print_summary(report, options)
+    files.write_reports(report, options)
+    all_well = report.run.complete and report.run.exit_code == ExitCode.OK
+    return ExitCode.OK if all_well else ExitCode.TESTS_FAILED
+
+
+def _read(options: Options) -> Report:
+    if options.run_folder is None:
+        return journal.read_report(folders.last_run(Path(options.state_dir)))
+    place = Path(options.run_folder)
+    return files.read_report(place) if place.is_file() else journal.read_report(place)
