@@ -1,0 +1,46 @@
+"""rocFFT's accuracy tokens: the names of the FFT problems that `rocfft-test` checks."""
+
+import os
+from collections.abc import Sequence
+
+from proctor.errors import NothingSelected
+from proctor.gtest.filters import is_disabled
+from proctor.gtest.listing import list_cases
+from proctor.model import Command, GoogleTest, Recipe
+from proctor.sources.rocm.presets import Binary, Presets, load_presets
+
+__all__ = ["get_active_tests_tokens"]
+
+PROGRAM = "rocfft-test"
+
+
+def get_active_tests_tokens(
+    path: str | os.PathLike[str], extra_args: Sequence[str] = ()
+) -> set[bytes]:
+    """The tokens that have an enabled accuracy test, as rocFFT's function of this name gives them.
+
+    `path` counts from the current folder. Raises `proctor.errors.ProctorError` if the listing
+    fails, hangs or holds no token, because callers take an empty set to mean "check nothing".
+    """
+    preset = preset_for(path, load_presets(None))
+    return {token.encode() for token in active_tokens(path, extra_args, preset)}
+
+
+def preset_for(path: str | os.PathLike[str], presets: Presets) -> Binary:
+    own = presets.binary(os.path.basename(path))
+    return own if own.token_marker else presets.binary(PROGRAM)
+
+
+def active_tokens(
+    path: str | os.PathLike[str], arguments: Sequence[str], preset: Binary
+) -> set[str]:
+    binary = os.path.abspath(path)
+    cases = list_cases(Recipe(Command((binary, *arguments)), gtest=GoogleTest(binary)))
+    marker = preset.token_marker or "."
+    tokens = {case.partition(marker)[2] for case in cases if not is_disabled(case)} - {""}
+    if not tokens:
+        raise NothingSelected(
+            f"{path} has no token: of its {len(cases)} cases, no enabled one has {marker} in its "
+            f"name; give the path of {PROGRAM}"
+        )
+    return tokens

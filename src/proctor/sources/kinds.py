@@ -1,0 +1,116 @@
+"""Telling what a TARGET is, by looking at it and never by starting it."""
+
+import os
+from enum import Enum
+from itertools import pairwise
+from pathlib import Path
+from typing import NamedTuple
+
+from proctor.errors import ProctorError
+from proctor.gtest.recognise import is_gtest_binary
+from proctor.options import Options
+from proctor.sources.rocm.presets import Presets
+
+CTEST_FILE = "CTestTestfile.cmake"
+CONFIG_SUFFIXES = (".json", ".yaml", ".yml")
+CONFIG_FLAGS = ("-c", "--config")
+WHAT_A_TARGET_IS = (
+    f"name a GoogleTest binary, a folder with {CTEST_FILE}, an install prefix or a suite config"
+)
+
+
+class Kind(Enum):
+    BINARY = "GoogleTest binary"
+    CTEST = "CTest tree"
+    PAYLOAD = "installed payload"
+    CONFIG = "suite config"
+
+
+class Found(NamedTuple):
+    kind: Kind
+    path: Path
+
+    @property
+    def name(self) -> str:
+        path = Path(os.path.abspath(self.path))
+        return path.parent.name if self.kind is Kind.PAYLOAD else path.name
+
+
+def default_target(presets: Presets) -> Found:
+    for folder in (Path(), Path("build")):
+        if _has_tests(folder) or _payloads(folder):
+            return _folder(folder, presets)
+    raise ProctorError(
+        f"no TARGET was given, and neither {os.getcwd()} nor build/ in it holds {CTEST_FILE}; "
+        f"{WHAT_A_TARGET_IS}"
+    )
+
+
+def recognise(word: str, options: Options, presets: Presets) -> Found:
+    path = Path(word)
+    if not word or not path.exists():
+        hint = _install_hint(Path(os.path.abspath(path)), presets)
+        raise ProctorError(f"the TARGET '{word}' does not exist; {hint or WHAT_A_TARGET_IS}")
+    if path.is_dir():
+        return _folder(path, presets)
+    if path.name == CTEST_FILE:
+        return _folder(path.parent, presets)
+    if is_gtest_binary(word):
+        return Found(Kind.BINARY, path)
+    if path.name == "test_categories.yaml":
+        raise ProctorError(f"{word} holds no tests; run: proctor run BINARY --categories {word}")
+    if path.suffix.lower() in CONFIG_SUFFIXES or _given_as_config(word, options.argv):
+        return Found(Kind.CONFIG, path)
+    if path.is_file() and not os.access(path, os.R_OK):
+        raise ProctorError(f"cannot read {word} to tell what it is; run: chmod +r {word}")
+    if path.is_file() and os.access(path, os.X_OK):
+        raise ProctorError(
+            f"{word} is not a GoogleTest binary; name the binary that it starts, or make it an "
+            "entry of a CTest tree or a suite config"
+        )
+    raise ProctorError(f"{word} is not a TARGET; {WHAT_A_TARGET_IS} (.json, .yaml or -c FILE)")
+
+
+def _given_as_config(word: str, argv: list[str]) -> bool:
+    pairs = set(pairwise(argv))
+    return any((flag, word) in pairs or f"{flag}={word}" in argv for flag in CONFIG_FLAGS)
+
+
+def _folder(folder: Path, presets: Presets) -> Found:
+    real = folder.resolve()
+    if _has_tests(folder):
+        return Found(Kind.PAYLOAD, real) if _is_payload_place(real) else Found(Kind.CTEST, folder)
+    payloads = _payloads(real)
+    if len(payloads) == 1:
+        inside = payloads[0].resolve()
+        return Found(Kind.PAYLOAD, inside if _is_payload_place(inside) else payloads[0])
+    if payloads:
+        commands = "".join(f"\n  {payload}" for payload in payloads)
+        raise ProctorError(f"{folder} holds {len(payloads)} payloads; name one of them:{commands}")
+    places = [real, *(project / "tests" for project in sorted(real.glob("share/*")))]
+    hints = [_install_hint(place, presets, known_only=place != real) for place in places]
+    if _has_tests(folder / "build"):
+        hints.append(f"did you mean {folder / 'build'}?")
+    if (folder / "CMakeLists.txt").exists() or (folder / "CMakeCache.txt").exists():
+        hints.append("name the build folder of a project that calls enable_testing()")
+    remedy = next(filter(None, hints), WHAT_A_TARGET_IS)
+    raise ProctorError(f"{folder} holds no {CTEST_FILE} and no share/PROJECT/tests; {remedy}")
+
+
+def _has_tests(folder: Path) -> bool:
+    return (folder / CTEST_FILE).is_file()
+
+
+def _payloads(prefix: Path) -> list[Path]:
+    return sorted(file.parent for file in prefix.glob(f"share/*/tests/{CTEST_FILE}"))
+
+
+def _is_payload_place(folder: Path) -> bool:
+    return folder.name == "tests" and folder.parent.parent.name == "share"
+
+
+def _install_hint(folder: Path, presets: Presets, *, known_only: bool = False) -> str | None:
+    name = folder.parent.name
+    if not _is_payload_place(folder) or (known_only and name not in presets.payloads):
+        return None
+    return f"install {name} with its tests{presets.payload(name).install_hint}"

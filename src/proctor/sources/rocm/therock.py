@@ -1,0 +1,101 @@
+"""The job that TheRock's CI describes in variables: component, tier, GPU family and shard."""
+
+import os
+import shlex
+from pathlib import Path
+
+from proctor import tools
+from proctor.errors import ProctorError
+from proctor.gtest.variables import child_environment
+from proctor.model import Ids, ResourceSpec, Test
+from proctor.options import Options
+from proctor.sources.kinds import CTEST_FILE
+from proctor.sources.rocm import projects, tiers
+from proctor.sources.rocm.presets import Presets, Project
+from proctor.sources.target import Target
+
+GENERATOR = "generate_resource_spec"
+GENERATOR_TIME_LIMIT = 300.0
+
+
+def load(options: Options, ids: Ids, presets: Presets) -> Target:
+    name = _required("TEST_COMPONENT", "the job's name, such as rocblas")
+    rocm_bin = Path(os.path.realpath(_required("THEROCK_BIN_DIR", "ROCm's bin folder")))
+    # A failure's repeat command runs in the job's shell, and must not be sharded again.
+    if options.shard is None and not options.only:
+        options.shard = _shard()
+
+    project = presets.component(name)
+    tier = options.tier or tiers.choose(None, presets.tiers, therock=True)
+    places = projects.Places(name, rocm_bin.parent, rocm_bin.parent, rocm_bin)
+    folder = Path(places.fill(project.tier_folders.get(tier.lower(), project.folder))).absolute()
+    if not (folder / CTEST_FILE).is_file():
+        raise ProctorError(
+            f"TEST_COMPONENT={name} has no tests: {folder / CTEST_FILE} does not exist; check "
+            f"THEROCK_BIN_DIR, install the component's tests{project.install_hint}, or give its "
+            "folder in a --components file"
+        )
+    places = places._replace(tests=folder)
+    target = projects.load(project, places, options, ids, name)
+    target.default_jobs = 1
+    tier = tiers.choose(tier, presets.tiers, tiers.labels_of([target]))
+    tiers.restrict([target], tier, options, therock=True)
+    if (folder / GENERATOR).is_file() and options.resource_spec_file is None:
+        _generate_on_prepare(target, project, places)
+    return target
+
+
+def _required(variable: str, meaning: str) -> str:
+    value = os.environ.get(variable)
+    if not value:
+        raise ProctorError(
+            f"{variable} is not set, though TheRock's other variable is; set it to {meaning}, "
+            "or name a TARGET"
+        )
+    return value
+
+
+def _shard() -> tuple[int, int] | None:
+    from argparse import ArgumentTypeError
+
+    from proctor.cli.values import shard
+
+    index, total = (os.environ.get(name) or "1" for name in ("SHARD_INDEX", "TOTAL_SHARDS"))
+    try:
+        chosen = shard(f"{index.strip()}/{total.strip()}")
+    except ArgumentTypeError:
+        raise ProctorError(
+            f"SHARD_INDEX={index} and TOTAL_SHARDS={total} name no shard; "
+            "SHARD_INDEX counts from 1 to TOTAL_SHARDS"
+        ) from None
+    return chosen if chosen[1] > 1 else None
+
+
+def _generate_on_prepare(target: Target, project: Project, places: projects.Places) -> None:
+    prepare = target.prepare
+
+    def generate_first(selected: list[Test], folder: Path) -> list[Test]:
+        target.resources = _generate(project, places, folder)
+        return prepare(selected, folder)
+
+    target.prepare = generate_first  # type: ignore[method-assign]
+
+
+def _generate(project: Project, places: projects.Places, folder: Path) -> ResourceSpec:
+    """The spec goes into the run folder: the prefix may be read-only, or shared by shards."""
+    from proctor.resource_spec import read_spec
+
+    spec = folder.absolute() / "resources.json"
+    spec.unlink(missing_ok=True)
+    env = child_environment(projects.environment(project, places))
+    for name, first in (("PATH", places.rocm / "bin"), ("LD_LIBRARY_PATH", places.rocm / "lib")):
+        env[name] = ":".join(filter(None, [str(first), env.get(name)]))
+    argv = [str(places.tests / GENERATOR), str(spec)]
+    finished = tools.run(argv, env=env, timeout=GENERATOR_TIME_LIMIT)
+    if finished.code or not spec.exists():
+        cause = tools.describe_exit(finished.code) if finished.code else "wrote no file"
+        raise ProctorError(
+            f"{shlex.join(argv)} {cause}; check the GPUs with `proctor doctor`, or give "
+            f"--resource-spec-file\n{tools.excerpt(finished.stdout + finished.stderr)}".rstrip()
+        )
+    return read_spec(spec)

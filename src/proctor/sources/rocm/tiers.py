@@ -1,0 +1,124 @@
+"""Choosing the entries of a tier, and one variant of each for the GPU architecture."""
+
+import os
+import re
+from collections.abc import Collection, Iterator, Sequence
+
+from proctor import messages
+from proctor.errors import NothingSelected, ProctorError
+from proctor.model import Test
+from proctor.options import Options
+from proctor.sources.target import Target
+
+TIER_PREFIXES = ("", "ffm-", "multigpu_")
+GPU_LABEL = "ex_gpu_"
+LABELS_SHOWN = 20
+
+
+def choose(
+    flag: str | None, tiers: Sequence[str], labels: Collection[str] = (), *, therock: bool = False
+) -> str:
+    """`--tier`, else TEST_TYPE, else the default. The flag also takes any of the tests' labels."""
+    if flag is not None:
+        return flag if flag in labels else _spelt(flag, f"--tier {flag!r}", tiers, labels)
+    word = (os.getenv("TEST_TYPE") or "quick") if therock else os.getenv("TEST_TYPE", "standard")
+    return _spelt(word, f"TEST_TYPE={word!r}", tiers, ())
+
+
+def _spelt(word: str, place: str, tiers: Sequence[str], labels: Collection[str]) -> str:
+    names = {(start + tier).lower(): start + tier for start in TIER_PREFIXES for tier in tiers}
+    if word.lower() in names:
+        return names[word.lower()]
+
+    from difflib import get_close_matches
+
+    near = get_close_matches(word.lower(), [*names, *labels], n=1)
+    hint = f" (did you mean {near[0]}?)" if near else ""
+    raise ProctorError(f"{place} is not a tier{hint}; choose from {', '.join(tiers)}")
+
+
+def labels_of(targets: Sequence[Target]) -> set[str]:
+    return set().union(*{test.labels for target in targets for test in target.tests})
+
+
+def restrict(targets: list[Target], tier: str, options: Options, *, therock: bool = False) -> None:
+    """Make the tier's entries the targets' default selection. An empty tier is never green."""
+    labels = labels_of(targets)
+    fits = architectures(labels)
+    excluding = {f"{tier}_exclude", *([f"{tier}_therock_ci_exclude"] if therock else [])}
+    empty = []
+    for target in targets:
+        entries = [t for t in _variants(target.tests, tier, fits) if excluding.isdisjoint(t.labels)]
+        target.default_selection = {test.id for test in entries}
+        if options.tier is None:
+            target.repeat_arguments += ["--tier", tier]
+        if all(test.extras.preflight for test in entries):
+            empty.append(target.location)
+    if not empty or options.only or options.command not in ("run", "list"):
+        return
+    problem = f"the tier {tier} has no test in {', '.join(empty)}"
+    if len(empty) < len(targets):
+        messages.warn(problem)
+    else:
+        raise NothingSelected(f"{problem}; {_remedy(tier, labels)}")
+
+
+def _remedy(tier: str, labels: set[str]) -> str:
+    if tier in labels:
+        return "each entry with that label is excluded, or is a variant for another GPU"
+    if not labels:
+        return "no entry has a label, so give each its tiers with the LABELS property"
+    shown = ", ".join(sorted(labels)[:LABELS_SHOWN]) + (", ..." * (len(labels) > LABELS_SHOWN))
+    return f"choose another with --tier (the labels are {shown})"
+
+
+def _variants(tests: Sequence[Test], tier: str, fits: list[str]) -> Iterator[Test]:
+    """The entries with the tier's label. A GPU variant takes the place of its plain entry."""
+    candidates: dict[str, list[tuple[int, Test]]] = {}
+    for test in tests:
+        if tier in test.labels and (rank := _rank(test, fits)) is not None:
+            candidates.setdefault(_plain_name(test), []).append((rank, test))
+    for variants in candidates.values():
+        best = min(rank for rank, _ in variants)
+        yield from (test for rank, test in variants if rank == best)
+
+
+def architectures(labels: Collection[str]) -> list[str]:
+    """The names that fit AMDGPU_FAMILIES, best first: gfx1151, gfx115X, gfx11X."""
+    labelled = _labelled_architectures(sorted(labels))
+    families = list(dict.fromkeys(re.findall("gfx[0-9A-Za-z]+", os.getenv("AMDGPU_FAMILIES", ""))))
+    if not labelled or not families:
+        return []
+    first, stem = families[0], families[0].removesuffix("X")
+    if len(families) > 1:
+        messages.warn(
+            f"AMDGPU_FAMILIES names {', '.join(families)}, and only {first} chooses the GPU "
+            "variants; run once for each family"
+        )
+    if stem != first and (unreached := [a for a in labelled if a.startswith(stem) and a != first]):
+        messages.warn(
+            f"AMDGPU_FAMILIES gives the family {first}, which never selects "
+            f"{GPU_LABEL}{unreached[0]}; to use that label, set AMDGPU_FAMILIES={unreached[0]}"
+        )
+    shorter = (stem[:length] + "X" for length in range(len(stem) - 1, len("gfx00") - 1, -1))
+    return [first, *shorter]
+
+
+def _labelled_architectures(labels: Sequence[str]) -> list[str]:
+    return [label.removeprefix(GPU_LABEL) for label in labels if label.startswith(GPU_LABEL)]
+
+
+def _rank(test: Test, fits: list[str]) -> int | None:
+    """Lower is a closer fit. A plain entry comes last, and another GPU's variant has no rank."""
+    own = _labelled_architectures(test.labels)
+    if not own:
+        return len(fits)
+    return next((rank for rank, name in enumerate(fits) if name in own), None)
+
+
+def _plain_name(test: Test) -> str:
+    name = test.name
+    for architecture in _labelled_architectures(test.labels):
+        before, found, after = name.rpartition(f"_{architecture}")
+        name = before + after if found else name
+    return name
