@@ -1,0 +1,1 @@
+"""Suite configs: the JSON and YAML files of RCCL's test runner."""

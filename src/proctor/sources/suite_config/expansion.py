@@ -1,0 +1,120 @@
+"""Variables, `~` and quotes as a shell reads them, without a shell. All else stays text."""
+
+import os
+import re
+from collections.abc import Callable, Mapping
+
+MAX_NESTING = 32
+MAX_LENGTH = 2**17
+"""Linux's limit for one argument or variable."""
+
+NAME = r"[A-Za-z_][A-Za-z0-9_]*"
+REFERENCE = re.compile(rf"\$(?:({NAME})|\{{({NAME})(\}}|:?-))")
+HOME = re.compile(r"~[\w.-]*(?=[/:}\s]|\Z)")
+
+
+class Malformed(ValueError):
+    pass
+
+
+class Unset(LookupError):
+    """Its argument is the variable's name."""
+
+
+def refuse(name: str) -> str:
+    raise Unset(name)
+
+
+class Expander:
+    """`on_unset` gets the name of a variable that is needed but not set, and gives its text."""
+
+    def __init__(self, variables: Mapping[str, str], on_unset: Callable[[str], str] = refuse):
+        self._variables = variables
+        self._on_unset = on_unset
+
+    def text(self, text: str) -> str:
+        """As the value of an assignment, except that quotes are text."""
+        if "$" not in text and "~" not in text:
+            return text
+        return self._until_brace(text, 0, depth=0, needed=True)[0]
+
+    def words(self, text: str) -> list[str]:
+        """As a command's arguments. A value stays one word, unless it is a run of options."""
+        words: list[str] = []
+        position = 0
+        while position < len(text):
+            if text[position].isspace():
+                position += 1
+                continue
+            if REFERENCE.match(text, position):
+                value, end = self._reference(text, position, depth=0, needed=True)
+                if not text[end : end + 1].strip():
+                    words += value.split() if value.startswith("-") or not value else [value]
+                    position = end
+                    continue
+            word, position = self._word(text, position)
+            words.append(word)
+        return words
+
+    def _word(self, text: str, position: int) -> tuple[str, int]:
+        word, position = self._home(text, position)
+        quote = ""
+        while position < len(text) and (quote or not text[position].isspace()):
+            letter, following = text[position], text[position + 1 : position + 2]
+            piece, end = letter, position + 1
+            if letter == quote or (not quote and letter in "'\""):
+                piece, quote = "", "" if quote else letter
+            elif quote == "'":
+                pass
+            elif letter == "\\" and following and (not quote or following in '$`"\\'):
+                piece, end = following, position + 2
+            elif REFERENCE.match(text, position):
+                piece, end = self._reference(text, position, depth=0, needed=True)
+            word, position = _joined(word, piece), end
+        if quote:
+            raise Malformed(f"a quote ({quote}) is not closed")
+        return word, position
+
+    def _until_brace(self, text: str, start: int, depth: int, needed: bool) -> tuple[str, int]:
+        """Expand to the end of the text or, within a default, to its closing brace."""
+        value, position = "", start
+        while position < len(text):
+            piece, end = text[position], position + 1
+            if depth and piece == "}":
+                return value, end
+            if text.startswith("\\$", position):
+                piece, end = "$", position + 2
+            elif REFERENCE.match(text, position):
+                piece, end = self._reference(text, position, depth, needed)
+            elif HOME.match(text, position) and (position == start or text[position - 1] == ":"):
+                piece, end = self._home(text, position)
+            value, position = _joined(value, piece), end
+        if depth:
+            raise Malformed("a ${ is not closed")
+        return value, position
+
+    def _reference(self, text: str, position: int, depth: int, needed: bool) -> tuple[str, int]:
+        match = REFERENCE.match(text, position)
+        assert match
+        name, operator = match[1] or match[2], match[3]
+        value = self._variables.get(name)
+        if operator in (None, "}"):
+            if value is None:
+                value = self._on_unset(name) if needed else ""
+            return value, match.end()
+        if depth == MAX_NESTING:
+            raise Malformed(f"defaults are nested more than {MAX_NESTING} deep, which is the limit")
+        if operator == ":-":
+            value = value or None
+        default, end = self._until_brace(text, match.end(), depth + 1, needed and value is None)
+        return (default if value is None else value), end
+
+    def _home(self, text: str, position: int) -> tuple[str, int]:
+        match = HOME.match(text, position)
+        return (os.path.expanduser(match[0]), match.end()) if match else ("", position)
+
+
+def _joined(start: str, piece: str) -> str:
+    if len(start) + len(piece) > MAX_LENGTH:
+        raise Malformed(f"longer than {MAX_LENGTH >> 10} KiB, which is the limit")
+    return start + piece

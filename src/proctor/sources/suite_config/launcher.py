@@ -1,0 +1,114 @@
+"""The launcher of a test with several ranks: which `mpirun`, its options, and the hosts."""
+
+import os
+import shutil
+
+from proctor.model import Mpi
+from proctor.sources.suite_config.flags import (
+    MCA_FLAGS,
+    Option,
+    flag_name,
+    join_launcher_options,
+)
+from proctor.sources.suite_config.machine import Hosts, Machine, host_names, read_hostfile
+from proctor.sources.suite_config.merging import Entry
+from proctor.sources.suite_config.project import Project
+from proctor.sources.suite_config.records import MpiArgs
+from proctor.sources.suite_config.sizing import Size
+
+OPEN_MPI_ONLY = (*MCA_FLAGS, "oversubscribe", "allow-run-as-root")
+HOST_LIST_FLAGS = ("host", "hosts", "H")
+HOSTFILE_FLAGS = ("hostfile", "machinefile", "f")
+MAPPING_FLAGS = ("map-by", "ppn", "npernode", "N")
+
+
+def launch_of(entry: Entry, size: Size, project: Project, machine: Machine) -> Mpi:
+    mpich = project.options.mpich
+    options = _options(entry, project)
+    own = [option for option in options if flag_name(option) in HOST_LIST_FLAGS + HOSTFILE_FLAGS]
+    if project.tentative or project.options.slurm:
+        hosts, placement = Hosts(), []
+    elif own:
+        hosts, placement = _own_hosts(own[-1]), own[-1:]
+    else:
+        hosts = machine.hosts
+        placement = _host_options(hosts, size, mpich)
+    is_mapped = own or any(flag_name(option) in MAPPING_FLAGS for option in options)
+    if not is_mapped and (hosts.file or (size.nodes > 1 and not hosts.names)):
+        slots = size.slots_per_node
+        placement.append(("-ppn", str(slots)) if mpich else ("--map-by", f"ppr:{slots}:node"))
+    if not is_mapped and size.ranks <= size.slots_per_node * (size.nodes - 1):
+        project.warn(
+            f"{entry.place('num_gpus')}: at {size.slots_per_node} to a node, its {size.ranks} "
+            f"ranks do not reach all {size.nodes} nodes; lower it"
+        )
+    return Mpi(
+        ranks=size.ranks,
+        launcher=_program(project),
+        mpich=mpich,
+        options=tuple(word for option in options if option not in own for word in option),
+        placement=tuple(word for option in placement for word in option),
+        hosts=hosts.names if hosts.file or own else hosts.names[: size.nodes],
+    )
+
+
+def launcher_shortage(mpi: Mpi, size: Size, project: Project, machine: Machine) -> str | None:
+    if not shutil.which(mpi.launcher):
+        return f"there is no {mpi.launcher}; install Open MPI or MPICH, or correct paths.mpi_path"
+    hosts = len(mpi.hosts) or machine.allocated_nodes
+    if size.nodes > hosts and not project.options.slurm:
+        return (
+            f"too few hosts: it needs {size.nodes}, and there are {hosts}; name a hostfile in "
+            f"{project.preset.hostfile_variable}, or use --slurm"
+        )
+    return None
+
+
+def _program(project: Project) -> str:
+    prefix = project.configured_path("mpi_path")
+    program = str(prefix / "bin" / "mpirun") if prefix else "mpirun"
+    # Debian installs both MPIs side by side, and gives the plain name to Open MPI.
+    if project.options.mpich and shutil.which(f"{program}.mpich"):
+        return f"{program}.mpich"
+    return program
+
+
+def _options(entry: Entry, project: Project) -> list[Option]:
+    variable = project.preset.mpi_args_variable
+    levels: list[tuple[str, MpiArgs | None]] = [
+        ("mpi_args", _base(project)),
+        *((entry.place("mpi_args"), level.mpi_args) for level in entry.levels),
+        ("--mpi-args", project.options.mpi_args),
+        (variable, os.environ.get(variable)),
+    ]
+    words = [["--allow-run-as-root"] if os.geteuid() == 0 else []]
+    expander = project.forgiving(project.variables)
+    for place, given in levels:
+        with project.reading(place):
+            items = [given] if isinstance(given, str) else given or []
+            words.append([word for item in items for word in expander.words(str(item))])
+    unknown = OPEN_MPI_ONLY if project.options.mpich else ()
+    return [option for option in join_launcher_options(words) if flag_name(option) not in unknown]
+
+
+def _base(project: Project) -> MpiArgs:
+    given = project.config.mpi_args
+    if isinstance(given, dict):
+        given = given.get(project.options.system or "", given.get("default"))
+    if given is not None:
+        return given
+    return project.preset.mpich_args if project.options.mpich else project.preset.mpi_args
+
+
+def _own_hosts(option: Option) -> Hosts:
+    value = option[1] if len(option) > 1 else option[0].partition("=")[2]
+    if flag_name(option) in HOSTFILE_FLAGS:
+        return read_hostfile(value)
+    return Hosts(host_names(value.split(",")))
+
+
+def _host_options(hosts: Hosts, size: Size, mpich: bool) -> list[Option]:
+    if hosts.file:
+        return [("-f" if mpich else "--hostfile", hosts.file)]
+    listed = ",".join(f"{name}:{size.slots_per_node}" for name in hosts.names[: size.nodes])
+    return [("-hosts" if mpich else "--host", listed)] if listed else []

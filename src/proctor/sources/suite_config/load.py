@@ -1,0 +1,161 @@
+"""A suite config as a target: its tests, and the check, build and summary around them."""
+
+import glob
+import os
+import resource
+from collections import Counter
+from pathlib import Path
+
+from proctor import messages
+from proctor.coverage.scope import Scope
+from proctor.errors import ProctorError
+from proctor.gtest.arguments import forget_binaries
+from proctor.model import Ids, Test
+from proctor.options import Options
+from proctor.results import Report
+from proctor.sources.suite_config import merging, reading
+from proctor.sources.suite_config.build import build_steps
+from proctor.sources.suite_config.environment import check_environment, check_workdir
+from proctor.sources.suite_config.merging import Entry
+from proctor.sources.suite_config.programs import junit_name, venv_steps
+from proctor.sources.suite_config.project import Project
+from proctor.sources.suite_config.recipes import TestMaker
+from proctor.sources.suite_config.sizing import is_launched
+from proctor.sources.suite_config.steps import Step, perform
+from proctor.sources.suite_config.summary import summary_table
+from proctor.sources.target import Target
+
+
+def load(path: str | Path, options: Options, ids: Ids) -> Target:
+    if options.stop_on_rerun_failure and not options.rerun_failed:
+        raise ProctorError("--stop-on-rerun-failure needs --rerun-failed")
+    return SuiteTarget(reading.read(path), options, ids)
+
+
+class SuiteTarget(Target):
+    def __init__(self, file: reading.ConfigFile, options: Options, ids: Ids) -> None:
+        super().__init__(
+            os.path.abspath(file.name), [], reruns_with_variables=True, mistakes=file.mistakes
+        )
+        self._options = options
+        self._project = Project(file, options)
+        self._project.check_profile()
+        self._maker = TestMaker(self._project)
+        self._entries: dict[str, Entry] = {}
+        self._disabled: list[Entry] = []
+        for entry in merging.entries(file):
+            # Every test takes an id, so that no flag changes those of the others.
+            test_id = ids.make(entry.suite_name, entry.settings.name)
+            if _is_in_scope(entry, options):
+                if entry.suite.enabled is False:
+                    self._disabled.append(entry)
+                else:
+                    self._entries[test_id] = entry
+        self._names = Counter(entry.settings.name for entry in self._entries.values())
+        lister = TestMaker(Project(file, options, tentative=True))
+        self.tests = [self._make(lister, key, Path(), is_built=False) for key in self._entries]
+        if options.coverage_report and options.command == "run":
+            self.coverage = _coverage_scope(self._project)
+
+    def workspace(self) -> Path:
+        if self._options.runs_tests:
+            check_workdir(self._project)
+        return self._project.workspace
+
+    def preview(self, selected: list[Test]) -> list[Test]:
+        folder = Path(self._options.output or self._project.workspace).absolute()
+        tests = self._resolve(selected, folder, is_built=False)
+        self._show_settings(folder)
+        for step in build_steps(self._project) + self._venv_steps(selected):
+            messages.say(f"# {step.title}\n{step}")
+        return tests
+
+    def prepare(self, selected: list[Test], folder: Path) -> list[Test]:
+        project, folder = self._project, folder.absolute()
+        # An unset variable should show now, and not after an hour's build.
+        self._resolve(selected, folder, is_built=False)
+        check_environment(project, [self._entries[test.entry].settings for test in selected])
+        steps = build_steps(project)
+        self._show_settings(folder)
+        for name in ("logs", "report"):
+            (folder / name).mkdir(parents=True, exist_ok=True)
+        log = folder / "logs" / "build.log"
+        log.unlink(missing_ok=True)
+        for step in steps:
+            perform(step, log, self._options)
+        for step in self._venv_steps(selected):
+            if step.cwd.is_dir():
+                perform(step, log, self._options)
+        forget_binaries()
+        _raise_locked_memory_limit()
+        return self._resolve(selected, folder, is_built=True)
+
+    def conclude(self, report: Report) -> None:
+        options = self._options
+        suites = {entry.suite_name for entry in self._entries.values()}
+        results = [result for result in report.tests if result.suite in suites]
+        if options.quiet or not results:
+            return
+        disabled = [] if options.test_name or options.suite_name else self._disabled
+        reruns = [result for result in results if options.rerun_failed and result.attempts > 1]
+        messages.say(summary_table(results, disabled, reruns, report.run.duration))
+
+    def _make(self, maker: TestMaker, test_id: str, folder: Path, *, is_built: bool) -> Test:
+        entry = self._entries[test_id]
+        name = entry.settings.name
+        report = folder / "logs" / junit_name(name, test_id, self._names[name] == 1)
+        return maker.make(test_id, entry, report, is_built=is_built)
+
+    def _resolve(self, selected: list[Test], folder: Path, *, is_built: bool) -> list[Test]:
+        return [self._make(self._maker, test.id, folder, is_built=is_built) for test in selected]
+
+    def _venv_steps(self, selected: list[Test]) -> list[Step]:
+        entries = [self._entries[test.entry] for test in selected]
+        steps = [step for entry in entries for step in venv_steps(entry, self._project)]
+        return list({str(step): step for step in steps}.values())
+
+    def _show_settings(self, folder: Path) -> None:
+        project = self._project
+        if project.prebuilt and not self._options.quiet:
+            messages.say(f"# Prebuilt: {project.build_dir} ({project.prebuilt[0]})")
+        if not self._options.verbose:
+            return
+        settings = {"workdir": project.workdir, "build": project.build_dir, "workspace": folder}
+        for name, value in {**settings, **project.toolchain}.items():
+            messages.say(f"# {name}: {value}")
+        for suite, count in Counter(entry.suite_name for entry in self._entries.values()).items():
+            messages.say(f"# suite {suite}: {count} tests")
+
+
+def _is_in_scope(entry: Entry, options: Options) -> bool:
+    if options.scope == "smoke" and not entry.suite.smoke:
+        return False
+    return not (options.skip_mpi_check and is_launched(entry.settings))
+
+
+def _coverage_scope(project: Project) -> Scope:
+    preset = project.preset
+    profdata, cov = (_tool(project, name) for name in ("llvm-profdata", "llvm-cov"))
+    folders = project.preset_values({folder: folder for folder in preset.coverage_tool_dirs})
+    return Scope(
+        objects=tuple(str(project.build_dir / name) for name in preset.coverage_objects),
+        ignore=tuple(preset.coverage_ignore),
+        root=str(project.workdir),
+        tool_folders=tuple(folders.values()),
+        profdata=profdata,
+        cov=cov,
+        title=preset.coverage_title,
+        profile_prefix=preset.coverage_profile_prefix,
+        workspaces=glob.escape(str(project.workdir / preset.workspace)) + "*",
+    )
+
+
+def _tool(project: Project, name: str) -> str | None:
+    written = getattr(project.paths, name.replace("-", "_")) or ""
+    return project.text(written, f"paths.{name}") or None
+
+
+def _raise_locked_memory_limit() -> None:
+    """Network cards pin their buffers, and the usual soft limit is too low for that."""
+    _, hard = resource.getrlimit(resource.RLIMIT_MEMLOCK)
+    resource.setrlimit(resource.RLIMIT_MEMLOCK, (hard, hard))

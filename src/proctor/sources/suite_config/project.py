@@ -1,0 +1,183 @@
+"""A config's folders and variables. Each is worked out only when something needs it."""
+
+import os
+import time
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from functools import cached_property
+from pathlib import Path
+
+from proctor import messages
+from proctor.errors import ProctorError
+from proctor.options import Options
+from proctor.sources.suite_config.decoding import suggest
+from proctor.sources.suite_config.expansion import Expander, Malformed, Unset, refuse
+from proctor.sources.suite_config.merging import overlay
+from proctor.sources.suite_config.reading import ConfigFile
+from proctor.sources.suite_config.records import Build, Paths, Variables
+
+
+class UnsetVariable(ProctorError):
+    pass
+
+
+class Project:
+    """A `tentative` one serves a listing: it leaves `${NAME}` where a variable is unset."""
+
+    def __init__(self, file: ConfigFile, options: Options, *, tentative: bool = False) -> None:
+        self.file, self.config, self.preset = file, file.config, file.preset
+        self.options = options
+        self.tentative = tentative
+        self.paths = overlay(self.preset.paths, self.config.paths or Paths())
+        self.build = self.config.build_configuration or Build()
+        self.variables = {**os.environ, "PWD": os.getcwd()}
+        self.exported: dict[str, str] = {}
+        """The variables that had no value, and that builds and tests get with their defaults."""
+        self._warnings: set[str] = set()
+        self._default("WORKDIR", str(_project_root(Path(file.name))))
+        for name, value in self.preset.default_variables.items():
+            self._default(name, self.text(str(value), f"preset.default_variables.{name}"))
+
+    def _default(self, name: str, value: str) -> None:
+        if not self.variables.get(name):
+            value = os.path.normpath(value) if os.path.isabs(value) else value
+            self.variables[name] = self.exported[name] = value
+
+    def warn(self, text: str) -> None:
+        if not self.tentative and text not in self._warnings:
+            self._warnings.add(text)
+            messages.warn(f"{self.file.name}: {text}")
+
+    @contextmanager
+    def reading(self, place: str) -> Iterator[None]:
+        """Say where in the config an expansion went wrong."""
+        try:
+            yield
+        except Malformed as error:
+            raise ProctorError(f"{self.file.name}: {place}: {error}") from None
+        except Unset as error:
+            name = error.args[0]
+            raise UnsetVariable(
+                f"{self.file.name}: {place}: the variable {name} is not set; set it, or give it a "
+                f"default, as in ${{{name}:-value}}"
+            ) from None
+
+    def text(self, text: str, place: str) -> str:
+        """Expand a path or a build flag, where an unset variable is an error."""
+        with self.reading(place):
+            on_unset = "${{{}}}".format if self.tentative else refuse
+            return Expander(self.variables, on_unset).text(text)
+
+    def path(self, text: str, place: str, base: Path | None = None) -> Path:
+        return Path(os.path.abspath(os.path.join(base or "", self.text(text, place))))
+
+    def forgiving(self, variables: Mapping[str, str], spare: str = "") -> Expander:
+        """For arguments and variables, where an unset variable is empty, as in a shell."""
+
+        def on_unset(name: str) -> str:
+            if name != spare:
+                self.warn(f"the variable {name} is not set, so ${name} is empty")
+            return ""
+
+        return Expander(variables, on_unset)
+
+    def values(self, variables: Variables | None, place: Callable[[str], str]) -> dict[str, str]:
+        """Expand variables in order, so that one may use those before it."""
+        known, values = dict(self.variables), {}
+        for name, value in (variables or {}).items():
+            with self.reading(place(name)):
+                known[name] = values[name] = self.forgiving(known, spare=name).text(str(value))
+        return values
+
+    def preset_values(self, templates: Variables) -> dict[str, str]:
+        """Expand a preset's values, leaving out those that need a path which is not known."""
+        variables = {**self.variables, **self.toolchain, "BUILD_DIR": str(self.build_dir)}
+        values = {}
+        for name, template in templates.items():
+            with self.reading("preset"), suppress(Unset):
+                values[name] = Expander(variables).text(str(template))
+        return values
+
+    def configured_path(self, key: str) -> Path | None:
+        """One of `paths`; None if it is absent or empty."""
+        text = self.text(getattr(self.paths, key.replace("-", "_")) or "", f"paths.{key}")
+        return Path(os.path.abspath(text)) if text else None
+
+    @cached_property
+    def workdir(self) -> Path:
+        return self.configured_path("workdir") or Path.cwd()
+
+    @cached_property
+    def toolchain(self) -> dict[str, str]:
+        """ROCM_PATH and MPI_PATH as the config gives them, as far as they are known."""
+        known = {}
+        for key in ("rocm_path", "mpi_path"):
+            with suppress(UnsetVariable):
+                if path := self.configured_path(key):
+                    known[key.upper()] = str(path)
+        return known
+
+    @cached_property
+    def prebuilt(self) -> tuple[str, str] | None:
+        """The flag or variable that names a prebuilt tree, and the tree."""
+        named = [("--build-dir", self.options.build_dir or "")]
+        named += [(name, os.environ.get(name, "")) for name in self.preset.build_dir_variables]
+        return next(((origin, folder) for origin, folder in named if folder), None)
+
+    @property
+    def has_build(self) -> bool:
+        return False not in (self.build.enabled, self.build.requires_build)
+
+    @property
+    def builds(self) -> bool:
+        return self.has_build and not self.prebuilt and not self.options.no_build
+
+    @property
+    def uses_install_script(self) -> bool:
+        return self.build.install_flags is not None or isinstance(self.build.cmake_options, str)
+
+    @cached_property
+    def build_dir(self) -> Path:
+        if self.prebuilt:
+            return Path(os.path.abspath(os.path.expanduser(self.prebuilt[1])))
+        debug, release = self.workdir / "build" / "debug", self.workdir / "build" / "release"
+        expand = Expander(self.variables, str).text
+        with self.reading("build_configuration.install_flags"):
+            flags = {expand(str(flag)) for flag in self.build.install_flags or ()}
+        if self.options.coverage_report or flags & set(self.preset.debug_install_flags):
+            return debug
+        if self.builds or self.uses_install_script or release.exists() or not debug.exists():
+            return release
+        self.warn(f"there is no {release}, so the tests run in {debug}")
+        return debug
+
+    @cached_property
+    def workspace(self) -> Path:
+        suffix = self.options.report_suffix
+        if suffix and "/" in suffix:
+            raise ProctorError(f"--report-suffix {suffix!r} holds a '/'; to name a folder, use -o")
+        stamp = "" if self.options.overwrite else time.strftime("%Y_%m_%d_%H%M%S")
+        name = "_".join(filter(None, [self.preset.workspace, suffix, stamp]))
+        folder, number = self.workdir / name, 1
+        while stamp and folder.exists():
+            number += 1
+            folder = self.workdir / f"{name}_{number}"
+        return folder
+
+    @cached_property
+    def global_variables(self) -> Variables:
+        profiles = self.config.system_env_variables or {}
+        return (self.config.env_variables or {}) | profiles.get(self.options.system or "", {})
+
+    def check_profile(self) -> None:
+        profile, mpi_args = self.options.system, self.config.mpi_args
+        known = [*(self.config.system_env_variables or {})]
+        known += mpi_args if isinstance(mpi_args, dict) else []
+        if profile and profile not in known:
+            hint = suggest(profile, known) or f"; it has {', '.join(sorted(set(known))) or 'none'}"
+            self.warn(f'--system: there is no profile "{profile}"{hint}')
+
+
+def _project_root(config: Path) -> Path:
+    folders = Path(os.path.abspath(config)).parents
+    return next((at for at in folders if (at / "CMakeLists.txt").is_file()), Path.cwd())

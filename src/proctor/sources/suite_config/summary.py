@@ -1,0 +1,47 @@
+"""The summary table, in the layout that scripts around RCCL's runner read."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+
+from proctor.model import Status
+from proctor.results import Result
+from proctor.sources.suite_config.merging import Entry
+
+RULE = "-" * 120
+
+
+def summary_table(
+    results: Sequence[Result], disabled: Sequence[Entry], reruns: Sequence[Result], seconds: float
+) -> str:
+    counts = Counter(result.status for result in results)
+    rows = [_result_row(result) for result in results]
+    rows += [_row(entry.suite_name, entry.settings.name, "DISABLED", "-") for entry in disabled]
+    totals = {
+        "Total Tests": len(results),
+        "Passed": counts[Status.PASSED] + counts[Status.FLAKY],
+        "Failed": counts[Status.FAILED] + counts[Status.CRASHED],
+        "Timeout": counts[Status.TIMEOUT],
+        "Skipped": counts[Status.SKIPPED],
+        "Not run": counts[Status.NOT_RUN],
+        "Disabled": len(disabled),
+        "Total Time": f"{seconds:.3f} seconds",
+    }
+    lines = _table("Detailed Results:", rows)
+    lines += [f"{title + ':':<14} {value}" for title, value in totals.items()]
+    if reruns:
+        lines += _table("Rerun Results:", map(_result_row, reruns))
+    return "\n".join(lines)
+
+
+def _table(title: str, rows: Iterable[str]) -> list[str]:
+    heading = _row("Test Suite", "Test Name", "Result", "Duration")
+    return ["", title, RULE, heading, RULE, *rows, RULE]
+
+
+def _result_row(result: Result) -> str:
+    return _row(result.suite, result.name, result.status.name, f"{result.duration:.3f} seconds")
+
+
+def _row(suite: str, name: str, result: str, duration: str) -> str:
+    row = f"{suite:<40} {name:<40} {result:<10} {duration}"
+    return "".join(letter if letter.isprintable() else " " for letter in row)
