@@ -1,0 +1,1 @@
+"""CTest trees: ctest evaluates their files, and we turn its listing into tests."""

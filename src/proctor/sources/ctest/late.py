@@ -1,0 +1,64 @@
+"""Entries whose executable did not exist when they were listed. An earlier test may build it."""
+
+import os
+import shutil
+from functools import cached_property
+
+from msgspec.structs import replace
+
+from proctor.errors import ProctorError
+from proctor.gtest.arguments import forget_binaries
+from proctor.model import Obstacle, Status, Test
+from proctor.sources.ctest.commands import with_command
+from proctor.sources.ctest.listing import Entry, Lister, Search
+
+
+class LateCommands:
+    """Lists the tree again, but only when that can find something: thousands may be missing."""
+
+    def __init__(
+        self, lister: Lister, ids: list[str], entries: list[Entry], path: str | None
+    ) -> None:
+        self._lister = lister
+        self._path = path
+        self._keys = dict(zip(ids, _keys(entries), strict=True))
+        self._commands: dict[tuple[str, int], tuple[str, ...]] = {}
+
+    def resolve(self, test: Test) -> Test:
+        test = replace(test, extras=replace(test.extras, unresolved=False))
+        key = self._keys[test.entry]
+        try:
+            search = self._searches.get(test.name)
+            if key not in self._commands and (search is None or self._may_exist(search, test)):
+                entries = self._lister.entries().entries
+                listed = zip(_keys(entries), entries, strict=True)
+                self._commands = {key: entry.command for key, entry in listed if entry.command}
+                forget_binaries()
+        except ProctorError as error:
+            return replace(test, obstacle=Obstacle(Status.NOT_RUN, str(error)))
+        if key not in self._commands:
+            program = f" {search.program}" if search else ""
+            message = f"cannot find the executable{program}; build it first"
+            return replace(test, obstacle=Obstacle(Status.NOT_RUN, message))
+        recipe, case = with_command(test.recipe, self._commands[key])
+        return replace(test, recipe=recipe, case=case)
+
+    @cached_property
+    def _searches(self) -> dict[str, Search]:
+        return self._lister.searches()
+
+    def _may_exist(self, search: Search, test: Test) -> bool:
+        cwd = test.recipe.command.cwd or ""
+        if any(os.path.isfile(os.path.join(cwd, place)) for place in search.places):
+            return True
+        return shutil.which(search.program, path=self._path) is not None
+
+
+def _keys(entries: list[Entry]) -> list[tuple[str, int]]:
+    """A name and its occurrence, which stay the same when a build adds entries."""
+    counts: dict[str, int] = {}
+    keys = []
+    for entry in entries:
+        counts[entry.name] = counts.get(entry.name, 0) + 1
+        keys.append((entry.name, counts[entry.name]))
+    return keys

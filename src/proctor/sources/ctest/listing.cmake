@@ -1,0 +1,22 @@
+# Read by ctest in a scratch folder, so that it writes no log into the tree and finds no custom
+# commands to run. It also records what the listing leaves out.
+
+function(_proctor_note_file variable access value file)
+  if(access STREQUAL MODIFIED_ACCESS AND file)
+    if(NOT IS_ABSOLUTE "${file}")
+      file(GLOB file "${file}")
+    endif()
+    file(APPEND "${_proctor_scratch}/files" "${file}\n")
+  endif()
+endfunction()
+
+function(_proctor_note_results)
+  file(WRITE "${_proctor_scratch}/resource-spec" "${CTEST_RESOURCE_SPEC_FILE}")
+  file(READ /proc/self/environ initial HEX)
+  file(WRITE "${_proctor_scratch}/initial-environment" "${initial}")
+  execute_process(COMMAND /usr/bin/env -0 OUTPUT_FILE "${_proctor_scratch}/environment")
+endfunction()
+
+variable_watch(CMAKE_CURRENT_LIST_DIR _proctor_note_file)
+subdirs("${_proctor_tree}")
+_proctor_note_results()

@@ -1,0 +1,152 @@
+"""Asking ctest for the entries of a tree."""
+
+import os
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import msgspec
+from msgspec import Raw, Struct, field
+
+from proctor import tools
+from proctor.errors import ProctorError
+from proctor.model import Environment
+from proctor.sources.ctest.environment import difference
+from proctor.sources.ctest.scripts import run_ctest, scratch_script
+
+DROPPED_PROPERTIES = (
+    "TIMEOUT_SIGNAL_NAME",
+    "TIMEOUT_SIGNAL_GRACE_PERIOD",
+    "GENERATED_RESOURCE_SPEC_FILE",
+)
+REVEALED_PREFIX = "proctor:"
+NOT_AVAILABLE = ("/usr/bin/env", "NOT_AVAILABLE")
+"""The command that reveal.cmake gives an entry that this configuration lacks."""
+
+DOCUMENT_START = b'{\n  "backtraceGraph"'
+RELATIVE_FOLDER = re.compile(rb'"WORKING_DIRECTORY",\s*"value" : "[^/]')
+MISSING_PROGRAM = re.compile(
+    r"^Could not find executable ([^\n]*)\nLooked in the following places:\n(.*?)"
+    r"^ *Test +#\d+: ([^\n]*)",
+    re.MULTILINE | re.DOTALL,
+)
+
+
+class Property(Struct, gc=False):
+    name: str
+    value: Raw
+
+
+class Entry(Struct, gc=False):
+    name: str
+    command: tuple[str, ...] = ()
+    """Empty if the executable does not exist."""
+    properties: list[Property] = []
+    backtrace: int | None = None
+
+
+class _Frame(Struct):
+    file: int
+    line: int | None = None
+    parent: int | None = None
+
+
+class _Backtraces(Struct):
+    files: list[str] = []
+    nodes: list[_Frame] = []
+
+
+class Listing(Struct):
+    entries: list[Entry] = field(name="tests")
+    backtraces: _Backtraces = field(name="backtraceGraph")
+    env: Environment = ()
+    """What ctest and the tree's own files set, for every test to inherit."""
+    resource_spec_file: str = ""
+
+    def origin(self, entry: Entry) -> str | None:
+        """The outermost call that made the entry, as `file:line`."""
+        place, index = None, entry.backtrace
+        while index is not None:
+            frame = self.backtraces.nodes[index]
+            if frame.line:
+                place = f"{self.backtraces.files[frame.file]}:{frame.line}"
+            index = frame.parent
+        return place
+
+
+class Search(Struct):
+    """Where ctest looked in vain for an entry's executable."""
+
+    program: str
+    places: list[str]
+
+
+class Lister:
+    def __init__(self, tree: Path, build_config: str | None, env: Environment) -> None:
+        self._tree = tree
+        self._config = ["-C", build_config] if build_config else []
+        self._env = env
+        self._reveals = False
+
+    def entries(self) -> Listing:
+        with self._ask("--show-only=json-v1") as (output, scratch):
+            if self._reveals or not _hides_something(output, scratch):
+                return self._decode(output, scratch)
+        self._reveals = True
+        return self.entries()
+
+    def searches(self) -> dict[str, Search]:
+        """For each name of an entry without a command."""
+        with self._ask("--show-only=human") as (output, _):
+            found = MISSING_PROGRAM.findall(os.fsdecode(output))
+        searches: dict[str, Search] = {}
+        for program, places, name in found:
+            searches.setdefault(name, Search(program, [])).places.extend(places.splitlines())
+        return searches
+
+    @contextmanager
+    def _ask(self, flag: str) -> Iterator[tuple[bytes, Path]]:
+        scripts = ["reveal.cmake", "listing.cmake"] if self._reveals else ["listing.cmake"]
+        variables = {"tree": str(self._tree), "dropped": "|".join(DROPPED_PROPERTIES)}
+        with scratch_script("CTestTestfile.cmake", scripts, variables) as script:
+            finished = run_ctest([flag, *self._config], script.parent, self._env)
+            if finished.code or not (script.parent / "environment").exists():
+                raise self._failure(finished)
+            yield finished.stdout, script.parent
+
+    def _decode(self, output: bytes, scratch: Path) -> Listing:
+        # The tree's own scripts may print before the document.
+        document = memoryview(output)[max(output.rfind(DOCUMENT_START), 0) :]
+        try:
+            listing = msgspec.json.decode(document, type=Listing)
+        except ValueError as error:
+            raise ProctorError(
+                f"cannot read ctest's listing of {self._tree}: {error}. "
+                f"Try `ctest --show-only=json-v1` there.\n{tools.excerpt(output)}"
+            ) from None
+        initial = bytes.fromhex((scratch / "initial-environment").read_text())
+        listing.env = difference(initial, (scratch / "environment").read_bytes())
+        listing.resource_spec_file = os.fsdecode((scratch / "resource-spec").read_bytes())
+        return listing
+
+    def _failure(self, finished: tools.Finished) -> ProctorError:
+        hint = "" if self._config else " A multi-config tree needs -C, such as -C Release."
+        # Our own scripts are in every call stack, and ctest's advice is about the scratch folder.
+        ours = rb"(?m)^(.*/(listing|reveal)\.cmake:\d+ .*|  CTestTestfile.cmake:\d+ \(include\))\n"
+        said = re.sub(ours, b"", finished.stderr).partition(b"Errors while running CTest")[0]
+        return ProctorError(
+            f"ctest cannot list the tests of {self._tree}.{hint}\n"
+            + tools.excerpt(finished.stdout + said).rstrip()
+        )
+
+
+def _hides_something(output: bytes, scratch: Path) -> bool:
+    """Whether the tree may need reveal.cmake. A false alarm costs only time."""
+    words = [word.encode() for word in (*DROPPED_PROPERTIES, NOT_AVAILABLE[1])]
+    for name in set((scratch / "files").read_bytes().splitlines()):
+        if os.path.isfile(name):
+            text = Path(os.fsdecode(name)).read_bytes()
+            if any(word in text for word in words):
+                return True
+    return RELATIVE_FOLDER.search(output) is not None

@@ -1,0 +1,45 @@
+"""Having ctest evaluate the CMake scripts of this package."""
+
+import os
+import shutil
+import tempfile
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+from proctor import tools
+from proctor.errors import ProctorError
+from proctor.model import Environment
+from proctor.sources.ctest.environment import applied
+
+HERE = Path(__file__).parent
+
+
+@contextmanager
+def scratch_script(
+    name: str, scripts: Sequence[str], variables: Mapping[str, str]
+) -> Iterator[Path]:
+    """A file in a folder of its own, which sets `_proctor_*` variables and includes the scripts."""
+    with tempfile.TemporaryDirectory(prefix="proctor-") as folder:
+        settings = {**variables, "scratch": folder}
+        lines = [f"set(_proctor_{key} {_quoted(value)})\n" for key, value in settings.items()]
+        lines += [f"include({_quoted(str(HERE / script))})\n" for script in scripts]
+        file = Path(folder, name)
+        file.write_bytes(os.fsencode("".join(lines)))
+        yield file
+
+
+def run_ctest(arguments: Sequence[str], cwd: Path, env: Environment) -> tools.Finished:
+    variables = applied(env)
+    program = shutil.which("ctest", path=variables.get("PATH")) or shutil.which("ctest")
+    if program is None:
+        raise ProctorError(
+            "ctest is not on PATH, and it is needed to read a CTest tree; install CMake "
+            "(apt install cmake, or pip install cmake)"
+        )
+    return tools.run([os.path.abspath(program), *arguments], cwd=cwd, env=variables)
+
+
+def _quoted(text: str) -> str:
+    bars = "=" * (text.count("=") + 1)
+    return f"[{bars}[{text}]{bars}]"
