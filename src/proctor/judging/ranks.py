@@ -8,6 +8,7 @@ from proctor.tools import describe_exit
 
 MAX_FINDINGS = 12
 MAX_FAILURES_PER_RANK = 5
+UNFOUNDED = "the launcher exited with code 0, but"
 GREEN = (Status.PASSED, Status.SKIPPED)
 
 
@@ -22,13 +23,13 @@ def refine(
         return status, message
     if causes:
         return _explain(Status.FAILED, "", ranks, causes)
-    if not observed:
-        return status, message
-    if not ranks:
-        return Status.FAILED, "the launcher exited with 0, but no rank reported a result"
-    if doubts := _by_rank(ranks, _missing_evidence):
-        return Status.FAILED, _lines(["the launcher exited with 0, but:", *doubts])
-    return _count_cases(ranks, message)
+    if not any(rank.host for rank in ranks):
+        return Status.FAILED, f"{UNFOUNDED} no rank started"
+    # A wrapper script is not known to run GoogleTest until a rank shows that it does.
+    has_cases = observed or any(rank.cases for rank in ranks)
+    if doubts := _by_rank(ranks, lambda rank: _missing_evidence(rank, has_cases)):
+        return Status.FAILED, f"{UNFOUNDED} {_lines(doubts)}"
+    return _count_cases(ranks, message) if has_cases else (status, message)
 
 
 def _explain(
@@ -37,13 +38,10 @@ def _explain(
     findings = causes + _by_rank(ranks, _whereabouts)
     if not any(rank.host for rank in ranks):
         findings = ["no rank started"]
-    if status not in (Status.FAILED, Status.CRASHED):
-        return status, _lines([message, *findings])
-    if any(rank.code is not None and rank.code < 0 for rank in ranks):
-        status = Status.CRASHED
-    elif causes:
-        status = Status.FAILED
-    return status, _lines(findings if causes else [message, *findings])
+    if causes and status in (Status.FAILED, Status.CRASHED):
+        signalled = any(rank.code is not None and rank.code < 0 for rank in ranks)
+        return Status.CRASHED if signalled else Status.FAILED, _lines(findings)
+    return status, "; ".join(filter(None, [message, _lines(findings)]))
 
 
 def _count_cases(ranks: list[RankRecord], message: str) -> tuple[Status, str]:
@@ -85,13 +83,13 @@ def _whereabouts(rank: RankRecord) -> Iterable[str]:
     elif not rank.ended:
         yield f"host {rank.host} did not confirm that it has ended{_place(rank)}"
     elif rank.code is None:
-        yield f"was stopped{_place(rank)}"
+        yield f"stopped{_place(rank)}"
 
 
-def _missing_evidence(rank: RankRecord) -> Iterable[str]:
+def _missing_evidence(rank: RankRecord, has_cases: bool) -> Iterable[str]:
     if rank.code is None:
         yield from _whereabouts(rank)
-    elif rank.cases is None:
+    elif has_cases and rank.cases is None:
         yield "ended without running GoogleTest's cases"
 
 
@@ -118,10 +116,8 @@ def _name(numbers: list[int]) -> str:
 
 
 def _lines(findings: list[str]) -> str:
-    findings = [finding for finding in findings if finding]
-    if len(findings) > MAX_FINDINGS:
-        findings[MAX_FINDINGS:] = [f"and {len(findings) - MAX_FINDINGS} more findings"]
-    return "\n".join(findings)
+    more = len(findings) - MAX_FINDINGS
+    return "\n".join([*findings[:MAX_FINDINGS], f"and {more} more"] if more > 0 else findings)
 
 
 def _with_message(finding: str, message: str) -> str:

@@ -22,6 +22,7 @@ from proctor.execution import processes
 
 PROCESS_NAME = b"rank-supervisor"
 LEASE = "lease"
+OUTPUT_FLAG = "--gtest_output="
 RANK_VARIABLES = ("OMPI_COMM_WORLD_RANK", "PMI_RANK", "PMIX_RANK", "PMI_ID", "SLURM_PROCID")
 STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP, signal.SIGQUIT)
 FORWARDED_SIGNALS = (signal.SIGUSR1, signal.SIGUSR2, signal.SIGALRM, signal.SIGABRT)
@@ -122,14 +123,9 @@ class Keeper:
         with open("/proc/self/environ", "rb") as file:
             pairs = (os.fsdecode(entry).partition("=") for entry in file.read().split(b"\0"))
             env = {name: value for name, _, value in pairs if name}
-        if observed:
-            self._recorder = Recorder(self._stem)
-            output = _own_output(argv, env, self._rank) or f"json:{self._stem}.json"
-            stream = f"127.0.0.1:{self._recorder.port}"
-            argv = [word for word in argv if not word.startswith("--gtest_output=")]
-            argv += [f"--gtest_output={output}", f"--gtest_stream_result_to={stream}"]
-            # GoogleTest makes this file when its run begins, whatever its listeners are.
-            env["GTEST_SHARD_STATUS_FILE"] = f"{self._stem}.began"
+        flags = [word for word in argv if word.startswith("--gtest_")]
+        if observed or (flags and "--gtest_list_tests" not in flags):
+            argv = self._observe(argv, env, observed)
         wakeup = _wake_on_signals()
         code = self._watch(_spawn(argv, env, group), wakeup)
         if code is not None:
@@ -140,6 +136,19 @@ class Keeper:
         if self._recorder:
             self._recorder.drain()
         return code
+
+    def _observe(self, argv: list[str], env: dict[str, str], by_flags: bool) -> list[str]:
+        """A wrapper script may refuse flags that it does not know, so it gets variables."""
+        self._recorder = Recorder(self._stem)
+        stream = f"127.0.0.1:{self._recorder.port}"
+        output = _own_output(argv, env, self._rank) or f"json:{self._stem}.json"
+        # GoogleTest makes this file when its run begins, whatever its listeners are.
+        env["GTEST_SHARD_STATUS_FILE"] = f"{self._stem}.began"
+        argv = [word for word in argv if not word.startswith(OUTPUT_FLAG)]
+        if by_flags:
+            return [*argv, OUTPUT_FLAG + output, f"--gtest_stream_result_to={stream}"]
+        env.update(GTEST_OUTPUT=output, GTEST_STREAM_RESULT_TO=stream)
+        return argv
 
     def _watch(self, rank: int, wakeup: int) -> int | None:
         lease_due = 0.0
@@ -181,7 +190,7 @@ def _claim_rank(folder: str) -> tuple[int, str]:
 
 def _own_output(argv: list[str], env: dict[str, str], rank: int) -> str | None:
     """The report that the user asked for, under a name that no other rank writes."""
-    flags = [word.partition("=")[2] for word in argv if word.startswith("--gtest_output=")]
+    flags = [word.partition("=")[2] for word in argv if word.startswith(OUTPUT_FLAG)]
     wanted = flags[-1] if flags else env.get("GTEST_OUTPUT")
     if not wanted or rank == 0:
         return wanted

@@ -1,0 +1,36 @@
+"""Runs over the hosts of a hostfile."""
+
+import pytest
+
+TWO_HOSTS = {"num_ranks": 2, "num_nodes": 2, "num_gpus": 0}
+
+
+def test_ranks_on_other_hosts_get_variables_and_are_judged(suite, cluster, tmp_path):
+    where = tmp_path / "where"
+    where.write_text(f'#!/bin/sh\necho "$(hostname) $COLOUR" >> {tmp_path}/seen\n')
+    where.chmod(0o755)
+    plain = {"binary": str(where), "is_gtest": False, "env_variables": {"COLOUR": "red"}}
+    run = suite.run(where=TWO_HOSTS | plain, bad=TWO_HOSTS | {"test_filter": "Bad.expect"})
+    assert run.statuses == {"where": "passed", "bad": "failed"}, run.output
+    assert run.tests["bad"]["message"].startswith("rank 1: Bad.expect failed")
+    seen = sorted((tmp_path / "seen").read_text().splitlines())
+    assert seen == [f"{host} red" for host in cluster.HOSTS]
+
+
+def test_a_host_that_does_not_share_the_run_folder_stops_the_run(suite, cluster, tmp_path):
+    folder = tmp_path / "local disk"
+    folder.mkdir()
+    cluster.hide(cluster.HOSTS[1], folder)
+    run = suite.run("-o", folder, never=TWO_HOSTS | {"test_filter": "Odd.daemon"})
+    assert run.code == 2
+    assert f"host {cluster.HOSTS[1]} does not share the run folder {folder}" in run.stderr
+    assert not suite.pids()
+
+
+@pytest.mark.parametrize("suite", ["openmpi"], indirect=True)
+def test_a_host_that_is_down_stops_the_run(suite, cluster):
+    cluster.take_down(cluster.HOSTS[0])
+    run = suite.run(never=TWO_HOSTS | {"test_filter": "Good.*"})
+    assert run.code == 2
+    assert f"cannot start a process on host {cluster.HOSTS[0]}" in run.stderr
+    assert "No route to host" in run.stderr
