@@ -61,14 +61,13 @@ class Console:
         self.note(f"Running {counted(total, 'test')} with {counted(jobs, 'job')}")
 
     def results(self, results: list[Result]) -> None:
-        first = self._done + 1
         results = self._count(results)
         if self._quiet:
             return
         lines = []
         passed = Status.PASSED
         every = self._verbose or (self._total <= SMALL_RUN and not self._on_terminal)
-        for position, result in enumerate(results, first):
+        for position, result in enumerate(results, self._done - len(results) + 1):
             if every or result.status is not passed or result.duration >= SLOW_SECONDS:
                 lines += self._describe(result, position, every)
         self._print(lines)

@@ -55,7 +55,7 @@ def write_reports(report: Report, options: Options) -> None:
         raise ProctorError("\n".join(problems))
 
 
-def write_document(path: str, data: bytes) -> None:
+def write_document(path: str, data: bytes | bytearray) -> None:
     with _explained(path):
         if _is_stream(path):
             sys.stdout.flush()
@@ -68,9 +68,12 @@ def write_document(path: str, data: bytes) -> None:
             unfinished.replace(final)
 
 
-def encode_json(document: object) -> bytes:
+def encode_json(document: object) -> bytes | bytearray:
     try:
-        return msgspec.json.encode(document) + b"\n"
+        buffer = bytearray()
+        msgspec.json.Encoder().encode_into(document, buffer)
+        buffer += b"\n"
+        return buffer
     except UnicodeEncodeError:
         # A path or an argument that is not UTF-8.
         import json
@@ -106,7 +109,7 @@ def _requested(options: Options) -> dict[str, str]:
     return {kind: path for kind, path in paths.items() if path is not None}
 
 
-def _render(kind: str, report: Report, options: Options) -> bytes:
+def _render(kind: str, report: Report, options: Options) -> bytes | bytearray:
     if kind == "junit":
         from proctor.reports import junit
 

@@ -4,7 +4,6 @@ import html
 from collections.abc import Iterator
 
 from proctor import messages
-from proctor.model import Status
 from proctor.options import Options
 from proctor.reports import outcome
 from proctor.reports.logs import LogBudget, shorten
@@ -51,7 +50,7 @@ def _blocks(report: Report, options: Options) -> Iterator[str]:
         yield _cause(cause, logs)
     if rest := sum(len(cause.failures) for cause in causes[CAUSES_SHOWN:]):
         yield f"And {counted(rest, 'more failure')}."
-    if flaky := [result for result in report.tests if result.status is Status.FLAKY]:
+    if flaky := outcome.flaky(report):
         yield f"<p>Flaky: {_names(flaky)}</p>"
 
 

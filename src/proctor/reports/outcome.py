@@ -38,6 +38,11 @@ def failures(report: Report, options: Options) -> list[Result]:
     return sorted(found, key=lambda result: (never_started(result), novelty(result) == "known"))
 
 
+def flaky(report: Report) -> list[Result]:
+    wanted = Status.FLAKY
+    return [result for result in report.tests if result.status is wanted]
+
+
 def run_errors(report: Report, failed: list[Result]) -> list[str]:
     """What is wrong with the run as a whole. A red run has at least one of these, or a failure."""
     run = report.run

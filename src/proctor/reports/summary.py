@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-from proctor.model import Status
 from proctor.options import Options
 from proctor.reports import outcome, terminal
 from proctor.reports.console import LOG_BYTES, LOG_LINES
@@ -93,8 +92,7 @@ class _Summary:
         flaky = [
             f"{one_line(result.name)} ({counted(result.attempts, 'attempt')})"
             + (f": {headline(result.message)}" if result.message else "")
-            for result in tests
-            if result.status is Status.FLAKY
+            for result in outcome.flaky(self._report)
         ]
         yield from self._section("Flaky: failed, then passed", flaky)
         leaks = [

@@ -109,7 +109,7 @@ def unpack(data: bytes, kind: type[Record]) -> Record:
 
 
 def fetch(connection: sqlite3.Connection, table: str, key: str) -> bytes | None:
-    query = f"SELECT data FROM {table} WHERE key = ?"
+    query = f"SELECT CAST(data AS BLOB) FROM {table} WHERE key = ?"
     row = connection.execute(query, (os.fsencode(key),)).fetchone()
     return row[0] if row else None
 

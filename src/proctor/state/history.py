@@ -7,7 +7,6 @@ import os
 import sqlite3
 from collections.abc import Iterator
 from contextlib import suppress
-from itertools import islice
 from pathlib import Path
 
 from msgspec import Struct
@@ -40,6 +39,14 @@ class Memory(Struct):
         return test_id in self.durations or test_id in self.failed
 
 
+class _StoredMemory(Struct):
+    """Durations lie apart, as columns, since making a large dict is most of a record's cost."""
+
+    ids: list[str]
+    durations: list[float]
+    rest: Memory
+
+
 class PastRun(Struct):
     """The tests that started in one run, as columns."""
 
@@ -59,7 +66,9 @@ class History:
 
     def recall(self, location: str) -> Memory:
         with suppress(Unusable), self._database.transaction(write=False) as connection:
-            return _read_memory(connection, location)
+            stored = _read_memory(connection, location)
+            stored.rest.durations = dict(zip(stored.ids, stored.durations, strict=False))
+            return stored.rest
         return Memory()
 
     def record(
@@ -67,16 +76,15 @@ class History:
     ) -> None:
         """Recording the same start again, as a resumed run does, replaces that run."""
         with suppress(Unusable), self._database.transaction(write=True) as connection:
-            ran = [result for result in results if result.status is not Status.NOT_RUN]
+            run = _as_columns(results)
             # Read again, since another run may have ended after `recall`.
-            memory = _read_memory(connection, location)
-            _learn_durations(memory, ran)
-            _learn_verdicts(memory, results)
-            memory.startups.update(startups)
-            database.store(connection, "memories", location, memory)
-            del memory
-            if ran:
-                _add_run(connection, location, started, ran)
+            stored = _read_memory(connection, location)
+            _learn_durations(stored, run)
+            _learn_verdicts(stored.rest, results)
+            stored.rest.startups.update(startups)
+            database.store(connection, "memories", location, stored)
+            if run.ids:
+                _add_run(connection, location, started, run)
             for table, most_rows in MOST_ROWS.items():
                 database.prune(connection, table, most_rows, MOST_BYTES_IN_A_TABLE)
 
@@ -94,7 +102,8 @@ class History:
         """Each location's runs, oldest first, for `unpack_runs`."""
         runs: dict[str, list[bytes]] = {}
         with suppress(Unusable), self._database.transaction(write=False) as connection:
-            for key, data in connection.execute("SELECT key, data FROM runs ORDER BY started"):
+            query = "SELECT CAST(key AS BLOB), CAST(data AS BLOB) FROM runs ORDER BY started"
+            for key, data in connection.execute(query):
                 runs.setdefault(os.fsdecode(key), []).append(data)
         return runs
 
@@ -119,16 +128,30 @@ def mark_known(results: list[Result], memory: Memory) -> None:
         result.details.known = known
 
 
-def _read_memory(connection: sqlite3.Connection, location: str) -> Memory:
+def _read_memory(connection: sqlite3.Connection, location: str) -> _StoredMemory:
     data = database.fetch(connection, "memories", location)
-    return database.unpack(data, Memory) if data else Memory()
+    return database.unpack(data, _StoredMemory) if data else _StoredMemory([], [], Memory())
 
 
-def _learn_durations(memory: Memory, ran: list[Result]) -> None:
-    latest = {result.id: result.duration for result in ran}
-    absent = (pair for pair in memory.durations.items() if pair[0] not in latest)
-    latest.update(list(islice(absent, MOST_ABSENT_TESTS)))
-    memory.durations = latest
+def _as_columns(results: list[Result]) -> PastRun:
+    not_run = Status.NOT_RUN
+    ran = [result for result in results if result.status is not not_run]
+    return PastRun(
+        ids=[result.id for result in ran],
+        names=[result.name for result in ran],
+        statuses=[result.status for result in ran],
+        durations=[result.duration for result in ran],
+    )
+
+
+def _learn_durations(stored: _StoredMemory, run: PastRun) -> None:
+    absent = []
+    if stored.ids and stored.ids != run.ids:
+        present = set(run.ids)
+        absent = [index for index, key in enumerate(stored.ids) if key not in present]
+        del absent[MOST_ABSENT_TESTS:]
+    stored.ids = run.ids + [stored.ids[index] for index in absent]
+    stored.durations = run.durations + [stored.durations[index] for index in absent]
 
 
 def _learn_verdicts(memory: Memory, results: list[Result]) -> None:
@@ -150,15 +173,7 @@ def _learn_verdicts(memory: Memory, results: list[Result]) -> None:
     memory.isolated.update(one.id for one in results if one.details and one.details.passes_alone)
 
 
-def _add_run(
-    connection: sqlite3.Connection, location: str, started: float, ran: list[Result]
-) -> None:
-    run = PastRun(
-        ids=[result.id for result in ran],
-        names=[result.name for result in ran],
-        statuses=[result.status for result in ran],
-        durations=[result.duration for result in ran],
-    )
+def _add_run(connection: sqlite3.Connection, location: str, started: float, run: PastRun) -> None:
     key = os.fsencode(location)
     row = (key, started, database.pack(run))
     connection.execute("INSERT OR REPLACE INTO runs VALUES (?, ?, ?)", row)

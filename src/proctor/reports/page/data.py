@@ -5,7 +5,6 @@ from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
-from proctor.model import Status
 from proctor.reports import outcome
 from proctor.reports.logs import LogBudget
 from proctor.reports.text import one_line, printable
@@ -24,8 +23,7 @@ def page_data(report: Report, failed: list[Result]) -> dict[str, object]:
     position = {id(result): index for index, result in enumerate(tests)} if failed else {}
     causes = outcome.group_by_cause(failed)
     # The first of each cause gets room before the second of any.
-    by_need = [cause.failures[0] for cause in causes] + failed
-    by_need += [result for result in tests if result.status is Status.FLAKY]
+    by_need = [cause.failures[0] for cause in causes] + failed + outcome.flaky(report)
     return {
         "folder": one_line(report.run.folder),
         "duration": report.run.duration,

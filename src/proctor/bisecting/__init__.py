@@ -1,0 +1,1 @@
+"""Finding the earlier cases that make a case fail."""
