@@ -1,0 +1,1 @@
+"""Finding what silently weakens a suite, without running its tests."""

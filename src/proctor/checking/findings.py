@@ -1,0 +1,44 @@
+"""What a check has to say."""
+
+from collections.abc import Iterable, Sequence
+
+from msgspec import Struct
+
+from proctor.model import Test
+
+
+class Finding(Struct, frozen=True):
+    is_mistake: bool
+    """Otherwise it is a note, which does not fail the check."""
+    text: str
+    names: tuple[str, ...] = ()
+    """The tests or cases that it is about."""
+
+
+def mistake(text: str, *names: str) -> Finding:
+    return Finding(True, text, names)
+
+
+def note(text: str, *names: str) -> Finding:
+    return Finding(False, text, names)
+
+
+def merged(findings: Iterable[Finding]) -> list[Finding]:
+    """Mistakes first, and each said once, however many tests share it."""
+    names: dict[tuple[bool, str], list[str]] = {}
+    for finding in findings:
+        names.setdefault((finding.is_mistake, finding.text), []).extend(finding.names)
+    unique = (Finding(*key, tuple(dict.fromkeys(about))) for key, about in names.items())
+    return sorted(unique, key=lambda finding: not finding.is_mistake)
+
+
+def suggestion(word: str, known: Sequence[str]) -> str:
+    from difflib import get_close_matches
+
+    near = get_close_matches(word, known, n=1)
+    return f"; did you mean '{near[0]}'?" if near else ""
+
+
+def follows_others(test: Test) -> bool:
+    """Whether an earlier test may make what this one lacks."""
+    return bool(test.links.depends or test.links.requires)

@@ -1,0 +1,81 @@
+"""Mistakes in how tests are named, tied together and started."""
+
+import os
+import shutil
+from collections import Counter
+from collections.abc import Iterator, Sequence
+
+from proctor.checking.findings import Finding, follows_others, mistake, note, suggestion
+from proctor.model import Command, Status, Test
+from proctor.planning.order import find_cycle
+
+
+def duplicate_names(tests: Sequence[Test]) -> Iterator[Finding]:
+    for (suite, name), count in Counter((test.suite, test.name) for test in tests).items():
+        if count > 1:
+            yield mistake(
+                f"duplicate name: {count} tests of {suite} are called '{name}', so selections, "
+                "dependencies and reports cannot tell them apart; rename all but one"
+            )
+
+
+def cycles(tests: Sequence[Test]) -> Iterator[Finding]:
+    remaining = list(tests)
+    while cycle := find_cycle(remaining):
+        members = {test.id: test.name for test in cycle}
+        names = [*members.values(), cycle[0].name]
+        yield mistake(
+            f"a cycle of DEPENDS or fixtures stops any run that holds it: {' -> '.join(names)}"
+        )
+        remaining = [test for test in remaining if test.id not in members]
+
+
+def fixtures_without_setup(tests: Sequence[Test]) -> Iterator[Finding]:
+    declared = {name for test in tests for name in test.links.sets_up}
+    enabled = {name for test in tests if not is_disabled(test) for name in test.links.sets_up}
+    users: dict[str, list[str]] = {}
+    for test in tests:
+        for fixture in set(test.links.requires) - enabled if not is_disabled(test) else ():
+            users.setdefault(fixture, []).append(test.name)
+    for fixture, names in sorted(users.items()):
+        if fixture in declared:
+            yield note(f"the set-up of the fixture '{_bare(fixture)}' is disabled", *names)
+        else:
+            near = suggestion(_bare(fixture), [_bare(name) for name in declared])
+            text = f"the fixture '{_bare(fixture)}' has no set-up: no FIXTURES_SETUP names it{near}"
+            yield mistake(text, *names)
+
+
+def obstacles(tests: Sequence[Test]) -> Iterator[Finding]:
+    for test in tests:
+        if not (reason := why_unstartable(test)):
+            continue
+        if test.extras.unresolved and follows_others(test):
+            yield note(f"{reason}, unless an earlier test does", test.name)
+        else:
+            yield mistake(reason, test.name)
+
+
+def is_disabled(test: Test) -> bool:
+    return test.obstacle is not None and test.obstacle.status is Status.SKIPPED
+
+
+def why_unstartable(test: Test) -> str | None:
+    if test.obstacle and not test.obstacle.machine_lacks:
+        return test.obstacle.message
+    return _missing_program(test.recipe.command)
+
+
+def _missing_program(command: Command) -> str | None:
+    program = command.argv[0]
+    if "/" in program:
+        program = os.path.join(command.cwd or "", program)
+    if shutil.which(program, path=dict(command.env).get("PATH")):
+        return None
+    if os.path.isfile(program):
+        return f"{program} is not executable; run chmod +x on it"
+    return f"the executable {program} is missing; build it first"
+
+
+def _bare(fixture: str) -> str:
+    return fixture.partition("::")[2]

@@ -1,0 +1,42 @@
+"""`proctor check`: find mistakes in a suite without running it."""
+
+from proctor import messages
+from proctor.checking.findings import Finding
+from proctor.checking.review import review
+from proctor.errors import ExitCode, NothingSelected
+from proctor.options import Options
+from proctor.reports.text import counted, one_line, printable
+from proctor.sources.discovery import load_targets
+from proctor.sources.rocm.presets import load_presets
+from proctor.sources.rocm.tiers import TIER_PREFIXES
+
+NAMES_SHOWN = 10
+
+
+def execute(options: Options) -> int:
+    targets = load_targets(options)
+    plain_tiers = load_presets(options.components).tiers
+    tiers = {prefix + tier for prefix in TIER_PREFIXES for tier in plain_tiers}
+    mistakes = notes = 0
+    for target in targets:
+        findings = review(target, tiers, options.gtest_args)
+        shown = [finding for finding in findings if finding.is_mistake or not options.quiet]
+        if shown and len(targets) > 1:
+            messages.say(f"{one_line(target.location)}:")
+        for finding in shown:
+            messages.say(_describe(finding, options.verbose))
+        found = sum(finding.is_mistake for finding in findings)
+        mistakes, notes = mistakes + found, notes + len(findings) - found
+    if not mistakes and not any(target.tests for target in targets):
+        raise NothingSelected(f"there is no test to check in {targets[0].location}")
+    messages.say(f"{counted(mistakes, 'mistake')}, {counted(notes, 'note')}")
+    return ExitCode.TESTS_FAILED if mistakes else ExitCode.OK
+
+
+def _describe(finding: Finding, verbose: bool) -> str:
+    names = finding.names if verbose else finding.names[:NAMES_SHOWN]
+    lines = [f"{'mistake' if finding.is_mistake else 'note'}: {printable(finding.text)}"]
+    lines += [f"    {one_line(name)}" for name in names]
+    if hidden := len(finding.names) - len(names):
+        lines.append(f"    and {hidden:,} more, which -v shows")
+    return "\n".join(lines)
