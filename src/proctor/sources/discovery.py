@@ -1,8 +1,6 @@
 """From the command line's TARGETs to loaded targets. Each source is imported only if it is used."""
 
 import os
-from collections import Counter
-from pathlib import Path
 
 from proctor.errors import ProctorError
 from proctor.model import Ids
@@ -93,11 +91,11 @@ def _load(found: Found, options: Options, ids: Ids, presets: Presets, suite: str
 
 def _distinct_suites(found: list[Found]) -> list[str | None]:
     """Targets that share a name are told apart by their paths below the folder that they share."""
-    counts = Counter(one.name for one in found)
-
-    def distinct(one: Found) -> str:
-        paths = [os.path.abspath(other.path) for other in found if other.name == one.name]
-        shared = os.path.commonpath([Path(path).parent for path in paths])
-        return os.path.relpath(one.path, shared)
-
-    return [distinct(one) if counts[one.name] > 1 else None for one in found]
+    namesakes: dict[str, list[Found]] = {}
+    for one in found if len(found) > 1 else ():
+        namesakes.setdefault(one.name, []).append(one)
+    suites: dict[Found, str] = {}
+    for group in namesakes.values():
+        shared = os.path.commonpath([os.path.dirname(os.path.abspath(one.path)) for one in group])
+        suites |= {one: os.path.relpath(one.path, shared) for one in group if len(group) > 1}
+    return [suites.get(one) for one in found]

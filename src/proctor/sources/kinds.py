@@ -32,8 +32,12 @@ class Found(NamedTuple):
 
     @property
     def name(self) -> str:
-        path = Path(os.path.abspath(self.path))
-        return path.parent.name if self.kind is Kind.PAYLOAD else path.name
+        """The name of its suite, unless another target has the same."""
+        if self.kind is Kind.CTEST:
+            from proctor.sources.ctest.settings import project_name
+
+            return project_name(Path(os.path.abspath(self.path))) or "ctest"
+        return self.path.parent.name if self.kind is Kind.PAYLOAD else self.path.name
 
 
 def default_target(presets: Presets) -> Found:

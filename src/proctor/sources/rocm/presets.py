@@ -69,7 +69,7 @@ def _with_users(built_in: dict[str, Any], path: str) -> dict[str, Any]:
     from proctor import documents
 
     users = _checked(documents.load(path), Presets, path)
-    sections = {"payloads": Project, "components": Project, "binaries": Binary}
+    sections: dict[str, type] = {"payloads": Project, "components": Project, "binaries": Binary}
     for section, kind in sections.items():
         for name, record in getattr(users, section).items():
             _checked(record, kind, f"{path}, {section}.{name}")

@@ -74,11 +74,12 @@ def _shard() -> tuple[int, int] | None:
 def _generate_on_prepare(target: Target, project: Project, places: projects.Places) -> None:
     prepare = target.prepare
 
-    def generate_first(selected: list[Test], folder: Path) -> list[Test]:
+    def prepare_and_generate(selected: list[Test], folder: Path) -> list[Test]:
+        prepared = prepare(selected, folder)
         target.resources = _generate(project, places, folder)
-        return prepare(selected, folder)
+        return prepared
 
-    target.prepare = generate_first  # type: ignore[method-assign]
+    target.prepare = prepare_and_generate  # type: ignore[method-assign]
 
 
 def _generate(project: Project, places: projects.Places, folder: Path) -> ResourceSpec:

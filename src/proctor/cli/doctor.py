@@ -1,0 +1,146 @@
+"""`proctor doctor`: what this machine has, what it lacks, and whether a target can run on it."""
+
+import os
+import platform
+import shutil
+from collections import Counter
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+from proctor import __version__, gpus, messages, tools
+from proctor.errors import ExitCode, ProctorError
+from proctor.model import FAILURES
+from proctor.options import Options
+from proctor.sources.discovery import THEROCK_VARIABLES, load_targets
+from proctor.sources.rocm.projects import DEFAULT_ROCM_PATH
+from proctor.sources.target import Target
+
+VERSION_TIME_LIMIT = 10.0
+OBSTACLES_SHOWN = 5
+
+
+class Check(NamedTuple):
+    subject: str
+    purpose: str
+    look: Callable[[], str]
+    """Describes what it found, or raises ProctorError with the cause and the remedy."""
+
+
+def execute(options: Options) -> int:
+    messages.say(
+        f"proctor {__version__}, Python {platform.python_version()}, {platform.platform()}"
+    )
+    for check in _checks(options):
+        try:
+            _show("found", check.subject, check.look())
+        except ProctorError as error:
+            _show("missing", check.subject, f"needed for {check.purpose}\n{error}")
+    if not options.targets and not any(map(os.environ.get, THEROCK_VARIABLES)):
+        return ExitCode.OK
+    problems = [problem for target in load_targets(options) for problem in _examine(target)]
+    for problem in problems:
+        _show("problem", "target", problem)
+    return ExitCode.ERROR if problems else ExitCode.OK
+
+
+def _show(state: str, subject: str, text: str) -> None:
+    start = f"{state:8} {subject:9} "
+    messages.say(start + text.replace("\n", "\n" + " " * len(start)))
+
+
+def _checks(options: Options) -> list[Check]:
+    return [
+        Check("ctest", "CTest trees and payloads", lambda: _tool("cmake", "ctest")),
+        Check("cmake", "building a suite config's project", lambda: _tool("cmake", "cmake")),
+        Check("GPUs", "--gpus auto", _gpus),
+        Check("ROCm", "payloads and RCCL's suite configs", _rocm),
+        Check("MPI", "tests with several ranks", lambda: _tool("openmpi-bin", "mpirun")),
+        Check("Slurm", "--slurm", _slurm),
+        Check("coverage", "--coverage-report", _coverage),
+        Check("debugger", "stacks of hung tests", lambda: _tool("elfutils", "eu-stack", "gdb")),
+        Check("state", "history, --last-failed and --resume", lambda: _state(options.state_dir)),
+    ]
+
+
+def _tool(package: str, *names: str) -> str:
+    path = next(filter(None, map(shutil.which, names)), None)
+    if path is None:
+        raise ProctorError(f"{' or '.join(names)} is not on PATH; on Debian: apt install {package}")
+    return _with_version(path)
+
+
+def _with_version(path: str) -> str:
+    finished = tools.run([path, "--version"], timeout=VERSION_TIME_LIMIT)
+    output = finished.stdout + finished.stderr
+    if finished.code:
+        ending = tools.describe_exit(finished.code)
+        raise ProctorError(
+            f"{path} --version {ending}; check its set-up\n{tools.excerpt(output)}".rstrip()
+        )
+    lines = output.decode(errors="replace").splitlines()
+    version = next((line for line in lines if any(map(str.isdigit, line))), "")
+    return f"{path}: {' '.join(version.split())}"
+
+
+def _gpus() -> str:
+    found = gpus.find("auto")
+    return f"{len(found.ids)} from {found.vendor}: {', '.join(found.ids)}"
+
+
+def _rocm() -> str:
+    folder = os.environ.get("ROCM_PATH") or DEFAULT_ROCM_PATH
+    if not os.path.isdir(folder):
+        raise ProctorError(f"{folder} is not a folder; install ROCm, or set ROCM_PATH")
+    return folder
+
+
+def _slurm() -> str:
+    found = _tool("slurm-client", "srun")
+    if job := os.environ.get("SLURM_JOB_ID"):
+        return f"{found}; inside job {job}"
+    _tool("slurm-client", "salloc")
+    return f"{found}; not inside a job, so --slurm will ask for one"
+
+
+def _coverage() -> str:
+    from proctor.coverage.llvm import find_toolchain
+
+    return _with_version(find_toolchain([]).cov)
+
+
+def _state(name: str) -> str:
+    folder = Path(name).absolute()
+    nearest = next(place for place in (folder, *folder.parents) if os.path.exists(place))
+    if not (nearest.is_dir() and os.access(nearest, os.W_OK | os.X_OK)):
+        raise ProctorError(f"cannot write in {nearest}; choose another place with --state-dir")
+    return f"{folder}: {shutil.disk_usage(nearest).free / 2**30:.1f} GiB free"
+
+
+def _examine(target: Target) -> Iterator[str]:
+    """Shows the target, and yields what would keep its tests from running here."""
+    from proctor.gtest.listing import list_cases
+
+    chosen = target.default_selection
+    tests = [test for test in target.tests if chosen is None or test.id in chosen]
+    try:
+        sizes = [len(list_cases(test.recipe)) for test in tests if test.extras.only_cases]
+    except ProctorError as error:
+        yield str(error)
+        return
+    size = f"{max(sizes)} cases" if sizes else f"{len(tests)} entries"
+    _show("found", "target", f"{target.location}: {size}")
+    if not tests or sizes == [0]:
+        yield f"{target.location} has no test to run; check its build, and the tier"
+    obstacles = Counter(
+        test.obstacle.message
+        for test in tests
+        if test.obstacle and test.obstacle.status in FAILURES
+    )
+    for message, count in obstacles.most_common(OBSTACLES_SHOWN):
+        yield f"{count} cannot run: {message}"
+    if unbuilt := [test.name for test in tests if test.extras.unresolved]:
+        names = ", ".join(unbuilt[:OBSTACLES_SHOWN])
+        _show("missing", "programs", f"of {len(unbuilt)} entries, such as {names}; build them")
+    if target.mistakes:
+        _show("note", "target", f"{len(target.mistakes)} mistakes; see them with proctor check")

@@ -1,0 +1,172 @@
+"""No real GPU is used: KFD's topology is a made tree, and NVML is a compiled stand-in."""
+
+import json
+from collections import Counter
+
+import pytest
+
+from harness import compile_program
+from proctor import gpus
+
+ROCR, HIP, CUDA = (f"{name}_VISIBLE_DEVICES" for name in ("ROCR", "HIP", "CUDA"))
+
+
+def make_topology(folder, count):
+    """Nine processor nodes come first, so that the GPUs' numbers do not sort as text."""
+    for node in range(9 + count):
+        lines = [f"simd_count {1216 * (node >= 9)}", f"drm_render_minor {119 + node}"]
+        (folder / f"nodes/{node}").mkdir(parents=True)
+        (folder / f"nodes/{node}/properties").write_text(
+            "\n".join([*lines, f"unique_id {0xABC0 + node - 9}", ""])
+        )
+    return folder
+
+
+@pytest.fixture
+def machine(tmp_path):
+    """The variables that give proctor these devices; programs/nvml.c explains `nvidia`."""
+
+    def variables(amd=0, nvidia=None):
+        (tmp_path / "lib").mkdir()
+        library = compile_program("nvml.c", "-shared", "-fPIC", compiler="gcc", libraries=())
+        (tmp_path / "lib/libnvidia-ml.so.1").symlink_to(library)
+        return {
+            "HSA_MODEL_TOPOLOGY": make_topology(tmp_path / "topology", amd),
+            "LD_LIBRARY_PATH": tmp_path / "lib",
+            "NVML_DEVICES": nvidia,
+        }
+
+    return variables
+
+
+@pytest.fixture
+def seen_by_all(proctor, tree, entry, variables, tmp_path):
+    """The visibility variables of a test that takes every device."""
+
+    def run(option, env):
+        folder = tree(entry("t", f"env > {tmp_path}/env", LABELS="multigpu_full"))
+        done = proctor.run(folder, "--gpus", option, env=env)
+        assert done.code == 0, done.output
+        seen = variables(tmp_path / "env")
+        return {name: seen[name] for name in (ROCR, HIP, CUDA) if name in seen}
+
+    return run
+
+
+@pytest.mark.parametrize(
+    ("inherited", "expected"),
+    [
+        ({}, "0,1,2,3"),
+        ({ROCR: "1,3"}, "1,3"),
+        ({ROCR: "1,3", HIP: "1"}, "3"),
+        ({ROCR: "1,3", CUDA: "0"}, "1"),
+        ({ROCR: "2,3", CUDA: "2,3"}, "2,3"),
+        ({HIP: "2", CUDA: "0"}, "2"),
+        ({ROCR: "0,7,1"}, "0"),
+        ({ROCR: "GPU-000000000000ABC1,1"}, "GPU-000000000000abc1"),
+    ],
+)
+def test_amd_devices_within_what_is_inherited(seen_by_all, machine, inherited, expected):
+    assert seen_by_all("auto", machine(amd=4) | inherited) == {ROCR: expected}
+
+
+@pytest.mark.parametrize(
+    ("devices", "inherited", "expected"),
+    [
+        ("www", None, "0,1,2"),
+        ("wxw", None, "0,1"),
+        ("www", "2,-1,0", "2"),
+        ("www", "GPU-2", "GPU-2-5f3a"),
+        ("wm", None, "GPU-1-5f3a,MIG-200-5f3a,MIG-201-5f3a"),
+        ("wm", "MIG-201-5f3a", "MIG-201-5f3a"),
+    ],
+)
+def test_nvidia_devices(seen_by_all, machine, devices, inherited, expected):
+    assert seen_by_all("auto", machine(nvidia=devices) | {CUDA: inherited}) == {CUDA: expected}
+
+
+def test_a_container_numbers_only_the_devices_that_it_can_open(tmp_path, monkeypatch):
+    for name in (ROCR, HIP, CUDA, "HSA_MODEL_TOPOLOGY"):
+        monkeypatch.delenv(name, raising=False)
+    monkeypatch.setattr(gpus, "KFD_TOPOLOGY", make_topology(tmp_path / "topology", 4))
+    monkeypatch.setattr(gpus, "RENDER_NODES", tmp_path)
+    monkeypatch.setattr(gpus, "_nvml_devices", list)
+    (tmp_path / "renderD129").touch()
+    (tmp_path / "renderD131").touch()
+    assert gpus.find("auto") == gpus.Gpus(("0", "1"), "AMD")
+
+
+@pytest.mark.parametrize(
+    ("amd", "inherited"), [(0, {}), (2, {ROCR: ""}), (2, {ROCR: "1", HIP: "1"})]
+)
+def test_finding_none_is_an_error(proctor, puppet, machine, amd, inherited):
+    binary = puppet("A.a")
+    run = proctor.run(binary, "--gpus", "auto", env=machine(amd=amd) | inherited)
+    assert (run.code, binary.ran()) == (2, [])
+    assert all(name in run.stderr for name in ["no GPU", *inherited])
+
+
+def test_a_list_is_taken_as_given_and_suits_either_vendor(seen_by_all):
+    assert seen_by_all("5, 7", {ROCR: "0", HIP: "0"}) == {ROCR: "5,7", HIP: "0,1", CUDA: "5,7"}
+
+
+@pytest.mark.parametrize("option", ["", "0,,1", "0,00", "all", "-1"])
+def test_a_bad_list_is_refused(proctor, puppet, option):
+    run = proctor.run(puppet("A.a"), f"--gpus={option}")
+    assert run.code == 2
+    assert "--gpus" in run.stderr
+
+
+def test_one_long_entry_is_spread_over_all_devices(proctor, puppet, tree, machine):
+    binary = puppet([f"A.case{number} sleep=20" for number in range(40)])
+    folder = tree(f"add_test(long {binary})")
+    run = proctor.run(folder, "--split", "--gpus", "auto", env=machine(amd=4))
+    assert (run.code, run.report["run"]["jobs"]) == (0, 4)
+    assert {row.devices for row in binary.ledger()} == set("0123")
+
+
+@pytest.mark.parametrize("share", [1, 2])
+def test_no_device_is_over_committed(proctor, tree, entry, tmp_path, share):
+    script = f"note() {{ echo $1 ${ROCR} >> {tmp_path}/log; }}; note 1; sleep 0.05; note -1"
+    entries = [entry(f"single{number}", script) for number in range(12)]
+    entries.insert(4, entry("all", script, LABELS="multigpu_full"))
+    run = proctor.run(tree(*entries), "--gpus", "3,4", "--jobs-per-gpu", share, "-j8")
+    assert run.code == 0
+    events = [line.split() for line in (tmp_path / "log").read_text().splitlines()]
+    assert {devices for _, devices in events} == {"3", "4", "3,4"}
+    users = Counter()
+    for change, devices in events:
+        users.update(dict.fromkeys(devices.split(","), int(change)))
+        assert max(users.values()) <= share
+
+
+def test_waiting_for_the_device_is_not_charged(proctor, tree, entry):
+    folder = tree(*(entry(f"t{number}", "sleep 0.6", TIMEOUT=2) for number in range(4)))
+    assert proctor.run(folder, "--gpus", "0", "-j4").code == 0
+
+
+@pytest.mark.parametrize("with_spec", [False, True])
+def test_resource_ids_count_within_what_is_visible(
+    proctor, tree, entry, variables, tmp_path, with_spec
+):
+    spec = {"version": {"major": 1, "minor": 0}, "local": [{"gpus": [{"id": n} for n in "012"]}]}
+    (tmp_path / "spec.json").write_text(json.dumps(spec))
+    folder = tree(
+        *(
+            entry(f"t{n}", f"env > {tmp_path}/env{n}; sleep 0.1", RESOURCE_GROUPS=f"{n},gpus:1")
+            for n in (1, 2)
+        )
+    )
+    flags = ["--resource-spec-file", tmp_path / "spec.json"] * with_spec
+    assert proctor.run(folder, "--gpus", "4,5,6", *flags).code == 0
+    for count in (1, 2):
+        seen = variables(tmp_path / f"env{count}")
+        assert len(set(seen[ROCR].split(",")) & set("456")) == count
+        groups = {seen[f"CTEST_RESOURCE_GROUP_{group}_GPUS"] for group in range(count)}
+        assert groups == {f"id:{number},slots:1" for number in range(count)}
+
+
+def test_too_few_devices(proctor, tree, entry):
+    folder = tree(entry("one"), entry("three", RESOURCE_GROUPS="3,gpus:1"))
+    assert proctor.run(folder, "--gpus", "0,1").statuses["three"] == "not_run"
+    assert proctor.run(folder, "--gpus", "0,1", "--skip-unavailable").statuses["three"] == "skipped"
