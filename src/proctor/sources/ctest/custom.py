@@ -5,57 +5,66 @@ import shlex
 from collections.abc import Sequence
 from pathlib import Path
 
-from msgspec import Struct
-
 from proctor import tools
 from proctor.errors import ProctorError
 from proctor.model import Environment
 from proctor.sources.ctest.environment import applied, difference
-from proctor.sources.ctest.scripts import run_ctest, scratch_script
+from proctor.sources.ctest.scripts import complaint, run_ctest, scratch_script
 
 SEPARATOR = "\x1e"
 
 
-class Custom(Struct, frozen=True):
-    pre_test: tuple[str, ...] = ()
-    post_test: tuple[str, ...] = ()
-    ignored: tuple[str, ...] = ()
-    env: Environment = ()
+class Custom:
+    def __init__(self, tree: Path, env: Environment) -> None:
+        written = _evaluate(tree, env)
+        self.pre_test, self._post_test, self.ignored = (
+            list(filter(None, os.fsdecode(written.get(name, b"")).split(SEPARATOR)))
+            for name in ("PRE_TEST", "POST_TEST", "TESTS_IGNORE")
+        )
+        before, after = (written.get(name, b"") for name in ("initial-environment", "environment"))
+        self.env = env + difference(before, after)
+        self.output = b""
+        self._tree = tree
+
+    def run_pre_test(self) -> None:
+        """Only the first call runs them."""
+        commands, self.pre_test = self.pre_test, []
+        if failure := self._run(commands):
+            raise ProctorError(
+                f"{self._tree}: no test was run, since in CTEST_CUSTOM_PRE_TEST {failure}"
+            )
+
+    def run_post_test(self) -> str | None:
+        return self._run(self._post_test)
+
+    def _run(self, commands: Sequence[str]) -> str | None:
+        """Without a shell, up to the first that fails. Returns what went wrong."""
+        for command in commands:
+            self.output += os.fsencode(f"$ {command}\n")
+            try:
+                argv = shlex.split(command) or [""]
+                finished = tools.run(argv, cwd=self._tree, env=applied(self.env))
+            except (ProctorError, ValueError) as error:
+                return f"`{command}` did not start: {error}"
+            said = finished.stdout + finished.stderr
+            self.output += said
+            if finished.code:
+                ending = tools.describe_exit(finished.code)
+                return f"`{command}` {ending}\n{tools.excerpt(said)}".rstrip()
+        return None
 
 
-def read_custom(tree: Path, env: Environment) -> Custom:
+def _evaluate(tree: Path, env: Environment) -> dict[str, bytes]:
+    """The files that custom.cmake writes."""
     if (tree / "CTestCustom.cmake").exists():
         files = [tree / "CTestCustom.cmake"]
     elif (tree / "CTestCustom.ctest").exists():
         files = sorted(tree.rglob("CTestCustom.ctest"))
     else:
-        return Custom()
+        return {}
     variables = {"files": ";".join(str(file).replace(";", "\\;") for file in files)}
     with scratch_script("read.cmake", ["custom.cmake"], variables) as script:
         finished = run_ctest(["-S", str(script)], tree, env)
         if finished.code:
-            said = tools.excerpt(finished.stdout + finished.stderr).rstrip()
-            raise ProctorError(f"ctest cannot read {files[0]}:\n{said}")
-        written = {file.name: file.read_bytes() for file in script.parent.iterdir()}
-    pre_test, post_test, ignored = (
-        tuple(filter(None, os.fsdecode(written[name]).split(SEPARATOR)))
-        for name in ("PRE_TEST", "POST_TEST", "TESTS_IGNORE")
-    )
-    changes = difference(written["initial-environment"], written["environment"])
-    return Custom(pre_test, post_test, ignored, changes)
-
-
-def run_commands(commands: Sequence[str], tree: Path, env: Environment, log: Path) -> str | None:
-    """Run them without a shell, up to the first that fails. Returns what went wrong."""
-    for command in commands:
-        try:
-            finished = tools.run(shlex.split(command) or [""], cwd=tree, env=applied(env))
-        except (ProctorError, ValueError) as error:
-            return f"`{command}`: {error}"
-        output = finished.stdout + finished.stderr
-        with log.open("ab") as file:
-            file.write(os.fsencode(f"$ {command}\n") + output)
-        if finished.code:
-            ending = tools.describe_exit(finished.code)
-            return f"`{command}` {ending}\n{tools.excerpt(output)}".rstrip()
-    return None
+            raise ProctorError(f"ctest cannot read {files[0]}:\n{complaint(finished)}")
+        return {file.name: file.read_bytes() for file in script.parent.iterdir()}

@@ -20,3 +20,5 @@ endfunction()
 variable_watch(CMAKE_CURRENT_LIST_DIR _proctor_note_file)
 subdirs("${_proctor_tree}")
 _proctor_note_results()
+# A listing needs no spec, and ctest would fail for a bad one.
+unset(CTEST_RESOURCE_SPEC_FILE)

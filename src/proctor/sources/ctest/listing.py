@@ -13,7 +13,7 @@ from proctor import tools
 from proctor.errors import ProctorError
 from proctor.model import Environment
 from proctor.sources.ctest.environment import difference
-from proctor.sources.ctest.scripts import run_ctest, scratch_script
+from proctor.sources.ctest.scripts import complaint, run_ctest, scratch_script
 
 DROPPED_PROPERTIES = (
     "TIMEOUT_SIGNAL_NAME",
@@ -90,32 +90,35 @@ class Lister:
         self._reveals = False
 
     def entries(self) -> Listing:
-        with self._ask("--show-only=json-v1") as (output, scratch):
-            if self._reveals or not _hides_something(output, scratch):
-                return self._decode(output, scratch)
+        with self._ask("--show-only=json-v1") as (finished, scratch):
+            if self._reveals or not _hides_something(finished.stdout, scratch):
+                return self._decode(finished, scratch)
         self._reveals = True
         return self.entries()
 
     def searches(self) -> dict[str, Search]:
         """For each name of an entry without a command."""
-        with self._ask("--show-only=human") as (output, _):
-            found = MISSING_PROGRAM.findall(os.fsdecode(output))
+        with self._ask("--show-only=human") as (finished, _):
+            found = MISSING_PROGRAM.findall(os.fsdecode(finished.stdout))
         searches: dict[str, Search] = {}
         for program, places, name in found:
             searches.setdefault(name, Search(program, [])).places.extend(places.splitlines())
         return searches
 
     @contextmanager
-    def _ask(self, flag: str) -> Iterator[tuple[bytes, Path]]:
+    def _ask(self, flag: str) -> Iterator[tuple[tools.Finished, Path]]:
         scripts = ["reveal.cmake", "listing.cmake"] if self._reveals else ["listing.cmake"]
         variables = {"tree": str(self._tree), "dropped": "|".join(DROPPED_PROPERTIES)}
         with scratch_script("CTestTestfile.cmake", scripts, variables) as script:
             finished = run_ctest([flag, *self._config], script.parent, self._env)
-            if finished.code or not (script.parent / "environment").exists():
+            if not (script.parent / "environment").exists():
                 raise self._failure(finished)
-            yield finished.stdout, script.parent
+            yield finished, script.parent
 
-    def _decode(self, output: bytes, scratch: Path) -> Listing:
+    def _decode(self, finished: tools.Finished, scratch: Path) -> Listing:
+        if finished.code:
+            raise self._failure(finished)
+        output = finished.stdout
         # The tree's own scripts may print before the document.
         document = memoryview(output)[max(output.rfind(DOCUMENT_START), 0) :]
         try:
@@ -132,12 +135,8 @@ class Lister:
 
     def _failure(self, finished: tools.Finished) -> ProctorError:
         hint = "" if self._config else " A multi-config tree needs -C, such as -C Release."
-        # Our own scripts are in every call stack, and ctest's advice is about the scratch folder.
-        ours = rb"(?m)^(.*/(listing|reveal)\.cmake:\d+ .*|  CTestTestfile.cmake:\d+ \(include\))\n"
-        said = re.sub(ours, b"", finished.stderr).partition(b"Errors while running CTest")[0]
         return ProctorError(
-            f"ctest cannot list the tests of {self._tree}.{hint}\n"
-            + tools.excerpt(finished.stdout + said).rstrip()
+            f"ctest cannot list the tests of {self._tree}.{hint}\n{complaint(finished)}"
         )
 
 

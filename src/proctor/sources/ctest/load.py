@@ -10,12 +10,12 @@ from proctor.model import Environment, Ids, Obstacle, Recipe, Status, Test
 from proctor.options import Options
 from proctor.sources.ctest import settings
 from proctor.sources.ctest.commands import with_command
-from proctor.sources.ctest.custom import Custom, read_custom
+from proctor.sources.ctest.custom import Custom
 from proctor.sources.ctest.dependencies import Dependencies
 from proctor.sources.ctest.environment import applied
 from proctor.sources.ctest.generated_spec import broken_rule
 from proctor.sources.ctest.late import LateCommands
-from proctor.sources.ctest.listing import NOT_AVAILABLE, Entry, Lister, Listing
+from proctor.sources.ctest.listing import NOT_AVAILABLE, Entry, Lister
 from proctor.sources.ctest.properties import Template, Templates
 from proctor.sources.ctest.target import CTestTarget
 
@@ -31,52 +31,43 @@ def load(
     """`env` applies to the listing, and comes first in every test's variables."""
     tree = Path(os.path.abspath(folder))
     suite = suite or settings.project_name(tree) or "ctest"
-    custom = read_custom(tree, env)
-    env += custom.env
-    lister = Lister(tree, options.build_config, env)
-    listing = _list(lister, custom)
-    inherited = env + listing.env
+    default_jobs = settings.parallel_level() if options.jobs is None else 1
+    custom = Custom(tree, env)
+    if options.runs_tests:
+        # As in CTest, they come before the listing, since they may write the tests.
+        custom.run_pre_test()
+    lister = Lister(tree, options.build_config, custom.env)
+    listing = lister.entries()
+    if ignored := set(custom.ignored):
+        listing.entries = [entry for entry in listing.entries if entry.name not in ignored]
+    inherited = custom.env + listing.env
 
     # Two trees may have one name, and their fixtures must stay apart.
     fixture_prefix = ids.make(suite)
     templates = Templates(tree, fixture_prefix, inherited, settings.default_timeout(tree))
     shapes = [templates.of(entry) for entry in listing.entries]
     entry_ids = [ids.make(suite, entry.name) for entry in listing.entries]
-    dependencies = Dependencies(listing, shapes, set(custom.ignored))
+    dependencies = Dependencies(listing, shapes, ignored)
     maker = _TestMaker(suite, options.build_config)
     tests = list(map(maker.make, entry_ids, listing.entries, shapes))
     for index, earlier in dependencies.edges.items():
         links = replace(tests[index].links, depends=tuple(entry_ids[other] for other in earlier))
         tests[index] = replace(tests[index], links=links)
 
-    def is_current() -> bool:
-        fresh = _list(lister, custom).entries
-        return len(fresh) == len(shapes) and all(
-            (new.name, templates.of(new)) == (old.name, shape) and old.command in (new.command, ())
-            for new, old, shape in zip(fresh, listing.entries, shapes, strict=True)
-        )
-
     target = CTestTarget(
         location=str(tree),
         tests=tests,
-        default_jobs=settings.parallel_level() if options.jobs is None else 1,
+        default_jobs=default_jobs,
         mistakes=dependencies.mistakes,
         suite=suite,
         custom=custom,
-        env=env,
         spec_file=_spec_file(tree, options.resource_spec_file, listing.resource_spec_file),
         late=LateCommands(lister, entry_ids, listing.entries, applied(inherited).get("PATH")),
-        is_current=is_current,
     )
-    _check_resources(target, options)
+    _read_resources(target, options)
+    if options.command == "check" and (rule := broken_rule(tests, target.spec_file)):
+        target.mistakes.append(rule)
     return target
-
-
-def _list(lister: Lister, custom: Custom) -> Listing:
-    listing = lister.entries()
-    if ignored := set(custom.ignored):
-        listing.entries = [entry for entry in listing.entries if entry.name not in ignored]
-    return listing
 
 
 class _TestMaker:
@@ -108,16 +99,19 @@ def _spec_file(tree: Path, given: str | None, default: str) -> Path | None:
     return tree / default if default else None
 
 
-def _check_resources(target: CTestTarget, options: Options) -> None:
-    # A pre-test command may write the spec, so `prepare` reads it then.
-    readable = not target.custom.pre_test
-    if options.command == "run" and readable:
-        target.read_resources()
-    elif options.command == "check":
-        if rule := broken_rule(target.tests, target.spec_file):
-            target.mistakes.append(rule)
-        try:
-            if readable:
-                target.read_resources()
-        except ProctorError as error:
-            target.mistakes.append(str(error))
+def _read_resources(target: CTestTarget, options: Options) -> None:
+    # A pre-test command that has not run may be what writes the spec.
+    if (
+        target.spec_file is None
+        or target.custom.pre_test
+        or options.command not in ("run", "check")
+    ):
+        return
+    from proctor.resource_spec import read_spec
+
+    try:
+        target.resources = read_spec(target.spec_file)
+    except ProctorError as error:
+        if options.command == "run":
+            raise
+        target.mistakes.append(str(error))

@@ -1,6 +1,7 @@
 """Having ctest evaluate the CMake scripts of this package."""
 
 import os
+import re
 import shutil
 import tempfile
 from collections.abc import Iterator, Mapping, Sequence
@@ -38,6 +39,15 @@ def run_ctest(arguments: Sequence[str], cwd: Path, env: Environment) -> tools.Fi
             "(apt install cmake, or pip install cmake)"
         )
     return tools.run([os.path.abspath(program), *arguments], cwd=cwd, env=variables)
+
+
+def complaint(finished: tools.Finished) -> str:
+    """What a failed ctest said, without our scripts in its call stacks or advice about its logs."""
+    ours = rb"(?m)^ +(%s/|\S*(read|CTestTestfile)\.cmake:\d+ \(include\)$).*\n"
+    said = re.sub(ours % re.escape(os.fsencode(HERE)), b"", finished.stderr)
+    said = said.replace(b"Call Stack (most recent call first):\n\n", b"")
+    said = said.partition(b"Errors while running CTest")[0]
+    return tools.excerpt(finished.stdout + said).rstrip()
 
 
 def _quoted(text: str) -> str:

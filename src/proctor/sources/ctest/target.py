@@ -1,19 +1,17 @@
 """The steps around the tests of a CTest tree."""
 
 import time
-from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
 from proctor.errors import ProctorError
-from proctor.model import Environment, Status, Test
+from proctor.model import Status, Test
 from proctor.results import Details, Result
-from proctor.sources.ctest.custom import Custom, run_commands
+from proctor.sources.ctest.custom import Custom
 from proctor.sources.ctest.generated_spec import broken_rule
 from proctor.sources.ctest.late import LateCommands
 from proctor.sources.target import Target
 
-PRE_TEST = "CTEST_CUSTOM_PRE_TEST"
 POST_TEST = "CTEST_CUSTOM_POST_TEST"
 
 
@@ -21,25 +19,14 @@ POST_TEST = "CTEST_CUSTOM_POST_TEST"
 class CTestTarget(Target):
     suite: str
     custom: Custom
-    env: Environment
-    """For the custom commands."""
     spec_file: Path | None
     late: LateCommands
-    is_current: Callable[[], bool]
-    """Whether a new listing would give the same tests."""
-
-    def read_resources(self) -> None:
-        if self.spec_file:
-            from proctor.resource_spec import read_spec
-
-            self.resources = read_spec(self.spec_file)
 
     def prepare(self, selected: list[Test], folder: Path) -> list[Test]:
         if rule := broken_rule(selected, self.spec_file):
             raise ProctorError(f"{self.location}: {rule}")
-        if self.custom.pre_test:
-            self._run_pre_test(folder)
-            self.read_resources()
+        self.custom.run_pre_test()
+        self._save_log(folder)
         return selected
 
     def resolve(self, test: Test) -> Test:
@@ -47,8 +34,8 @@ class CTestTarget(Target):
 
     def tear_down(self, folder: Path) -> list[Result]:
         start = time.monotonic()
-        log = folder / "post-test.log"
-        failure = run_commands(self.custom.post_test, Path(self.location), self.env, log)
+        failure = self.custom.run_post_test()
+        log = self._save_log(folder)
         if failure is None:
             return []
         result = Result(
@@ -59,16 +46,17 @@ class CTestTarget(Target):
             duration=time.monotonic() - start,
             attempts=1,
             message=f"the post-test command {failure}",
-            log=log.name if log.exists() else None,
+            log=log,
             details=Details(synthetic=True),
         )
         return [result]
 
-    def _run_pre_test(self, folder: Path) -> None:
-        log = folder / "pre-test.log"
-        if failure := run_commands(self.custom.pre_test, Path(self.location), self.env, log):
-            raise ProctorError(f"{self.location}: no test was run, since {PRE_TEST} {failure}")
-        if not self.is_current():
-            raise ProctorError(
-                f"{self.location}: {PRE_TEST} changed the tests after they were listed; run again"
-            )
+    def _save_log(self, folder: Path) -> str | None:
+        output, self.custom.output = self.custom.output, b""
+        if not output:
+            return None
+        log = Path("logs", "custom-commands.log")
+        (folder / log.parent).mkdir(parents=True, exist_ok=True)
+        with open(folder / log, "ab") as file:
+            file.write(output)
+        return str(log)
