@@ -2,7 +2,7 @@
 
 import re
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated
 
 import msgspec
 from msgspec import Meta, Struct
@@ -16,8 +16,8 @@ EXAMPLE = '{"version": {"major": 1, "minor": 0}, "local": [{"gpus": [{"id": "0",
 
 
 class _Version(Struct):
-    major: Literal[1]
-    minor: Literal[0]
+    major: Annotated[int, Meta(ge=1, le=1)]
+    minor: Annotated[int, Meta(ge=0, le=0)]
 
 
 class _Device(Struct):
@@ -33,7 +33,7 @@ class _Document(Struct):
 def read_spec(path: str | Path) -> ResourceSpec:
     document = documents.load(Path(path))
     try:
-        machines = msgspec.convert(document, _Document).local
+        machines = msgspec.convert(document, _Document, strict=False).local
     except msgspec.ValidationError as error:
         raise _invalid(path, str(error)) from None
     # CTest passes over other keys, so they can hold comments.
@@ -47,7 +47,7 @@ def read_spec(path: str | Path) -> ResourceSpec:
 
 def _devices(path: str | Path, name: str, listed: object) -> tuple[Device, ...]:
     try:
-        devices = msgspec.convert(listed, list[_Device])
+        devices = msgspec.convert(listed, list[_Device], strict=False)
     except msgspec.ValidationError as error:
         raise _invalid(path, f"in '{name}': {error}") from None
     # A repeated id is one device, and CTest hands out devices in the order of their ids.

@@ -15,14 +15,14 @@ from proctor.model import Environment
 from proctor.sources.ctest.environment import difference
 from proctor.sources.ctest.scripts import complaint, run_ctest, scratch_script
 
-DROPPED_PROPERTIES = (
-    "TIMEOUT_SIGNAL_NAME",
-    "TIMEOUT_SIGNAL_GRACE_PERIOD",
-    "GENERATED_RESOURCE_SPEC_FILE",
-)
+# These scripts slow a listing down, so a tree gets them only if its files hold one of the words.
+REVEALING_SCRIPTS = {
+    "reveal_entries.cmake": (b"NOT_AVAILABLE",),
+    "reveal_properties.cmake": (b"TIMEOUT_SIGNAL_", b"GENERATED_RESOURCE_SPEC_FILE"),
+}
 REVEALED_PREFIX = "proctor:"
 NOT_AVAILABLE = ("/usr/bin/env", "NOT_AVAILABLE")
-"""The command that reveal.cmake gives an entry that this configuration lacks."""
+"""The command that reveal_entries.cmake gives an entry that this configuration lacks."""
 
 DOCUMENT_START = b'{\n  "backtraceGraph"'
 RELATIVE_FOLDER = re.compile(rb'"WORKING_DIRECTORY",\s*"value" : "[^/]')
@@ -87,13 +87,14 @@ class Lister:
         self._tree = tree
         self._config = ["-C", build_config] if build_config else []
         self._env = env
-        self._reveals = False
+        self._revealing: set[str] = set()
 
     def entries(self) -> Listing:
         with self._ask("--show-only=json-v1") as (finished, scratch):
-            if self._reveals or not _hides_something(finished.stdout, scratch):
+            needed = _scripts_needed(finished.stdout, scratch)
+            if needed <= self._revealing:
                 return self._decode(finished, scratch)
-        self._reveals = True
+        self._revealing |= needed
         return self.entries()
 
     def searches(self) -> dict[str, Search]:
@@ -107,8 +108,8 @@ class Lister:
 
     @contextmanager
     def _ask(self, flag: str) -> Iterator[tuple[tools.Finished, Path]]:
-        scripts = ["reveal.cmake", "listing.cmake"] if self._reveals else ["listing.cmake"]
-        variables = {"tree": str(self._tree), "dropped": "|".join(DROPPED_PROPERTIES)}
+        scripts = [*sorted(self._revealing), "listing.cmake"]
+        variables = {"tree": str(self._tree)}
         with scratch_script("CTestTestfile.cmake", scripts, variables) as script:
             finished = run_ctest([flag, *self._config], script.parent, self._env)
             if not (script.parent / "environment").exists():
@@ -140,12 +141,11 @@ class Lister:
         )
 
 
-def _hides_something(output: bytes, scratch: Path) -> bool:
-    """Whether the tree may need reveal.cmake. A false alarm costs only time."""
-    words = [word.encode() for word in (*DROPPED_PROPERTIES, NOT_AVAILABLE[1])]
-    for name in set((scratch / "files").read_bytes().splitlines()):
-        if os.path.isfile(name):
-            text = Path(os.fsdecode(name)).read_bytes()
+def _scripts_needed(output: bytes, scratch: Path) -> set[str]:
+    needed = {"reveal_properties.cmake"} if RELATIVE_FOLDER.search(output) else set()
+    for name in filter(os.path.isfile, set((scratch / "files").read_bytes().splitlines())):
+        text = Path(os.fsdecode(name)).read_bytes()
+        for script, words in REVEALING_SCRIPTS.items():
             if any(word in text for word in words):
-                return True
-    return RELATIVE_FOLDER.search(output) is not None
+                needed.add(script)
+    return needed

@@ -83,7 +83,7 @@ class Properties(Struct, rename="upper"):
     working_directory: str = ""
 
     def revealed(self, name: str) -> str | None:
-        """A property that reveal.cmake passed through as a measurement."""
+        """A property that reveal_properties.cmake passed through as a measurement."""
         found = (item for item in self.measurement if item.measurement == REVEALED_PREFIX + name)
         return next((item.value for item in found), None)
 

@@ -1,27 +1,14 @@
-# Makes ctest list what it would drop. This slows the listing, so few trees get it.
+# A listing drops bad values of the newer properties, and an old ctest drops them altogether.
+# This passes them through as measurements.
 
 cmake_policy(PUSH)
 cmake_policy(VERSION 3.18)
 
-# An entry that is not available in this configuration fails a run, but is left out of a listing.
-function(add_test)
-  if("${ARGV1}" STREQUAL "NOT_AVAILABLE")
-    _add_test("${ARGV0}" /usr/bin/env NOT_AVAILABLE)
-    return()
-  endif()
-  math(EXPR last "${ARGC} - 1")
-  set(arguments "")
-  foreach(index RANGE ${last})
-    string(APPEND arguments " \"\${ARGV${index}}\"")
-  endforeach()
-  cmake_language(EVAL CODE "_add_test(${arguments})")
-endfunction()
-
-# Newer properties, and bad values of them, get through as measurements.
 function(set_tests_properties)
   math(EXPR last "${ARGC} - 1")
   set(arguments "")
   set(role name)
+  set(dropped "TIMEOUT_SIGNAL_NAME|TIMEOUT_SIGNAL_GRACE_PERIOD|GENERATED_RESOURCE_SPEC_FILE")
   foreach(index RANGE ${last})
     set(word "${ARGV${index}}")
     set(argument "\${ARGV${index}}")
@@ -32,12 +19,12 @@ function(set_tests_properties)
     elseif(role STREQUAL "key")
       set(key "${word}")
       set(role value)
-      if(key MATCHES "^(${_proctor_dropped})$")
+      if(key MATCHES "^(${dropped})$")
         set(argument MEASUREMENT)
       endif()
     else()
       set(role key)
-      if(key MATCHES "^(${_proctor_dropped})$")
+      if(key MATCHES "^(${dropped})$")
         set(argument "proctor:${key}=${argument}")
       elseif(key STREQUAL "WORKING_DIRECTORY" AND NOT word MATCHES "^/")
         # It counts from the top of the tree, and ctest looks for the executable there.
