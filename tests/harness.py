@@ -19,7 +19,10 @@ CACHE = ROOT / ".cache"
 PROCTOR = [sys.executable, "-m", "proctor"]
 
 # The tests must give the same results inside CI, a Slurm job or a GPU machine.
-FOREIGN_PREFIXES = ("GTEST_", "CTEST_", "GITHUB_", "PROCTOR_", "SLURM_", "RCCL_", "ROCM_", "TEST_")
+FOREIGN_PREFIXES = (
+    "AMDGPU_", "CTEST_", "GITHUB_", "GTEST_", "HSA_", "PROCTOR_", "RCCL_", "ROCM_", "SHARD_INDEX",
+    "SLURM_", "TEST_", "THEROCK_", "TOTAL_SHARDS",
+)  # fmt: skip
 
 
 def clean_environment(**changes):

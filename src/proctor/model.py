@@ -37,6 +37,10 @@ class Requirement(Struct, frozen=True):
     slots: int
 
 
+def is_gpu_type(name: str) -> bool:
+    return name in ("gpu", "gpus") or name.startswith("gfx")
+
+
 class Needs(Struct, frozen=True):
     slots: int = 1
     serial: bool = False

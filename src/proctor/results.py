@@ -90,6 +90,8 @@ class RunInfo(Struct, kw_only=True):
     jobs: int = 1
     folder: str = ""
     version: str = ""
+    pinned: list[str] = []
+    """Flags for what the run chose by itself, such as a seed."""
     shard: Shard | None = None
     errors: list[str] = []
     """Why the run is red or incomplete, where no test says so."""
@@ -103,6 +105,13 @@ class Report(Struct, kw_only=True):
     tests: list[Result]
     summary: dict[str, int]
     processes: list[Process] = field(default_factory=list)
+
+
+def details_for(result: Result) -> Details:
+    """Its details, to be added to."""
+    if result.details is None:
+        result.details = Details()
+    return result.details
 
 
 def summarise(results: Iterable[Result]) -> dict[str, int]:

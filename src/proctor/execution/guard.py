@@ -22,6 +22,9 @@ PR_SET_PDEATHSIG = 1
 PR_SET_NAME = 15
 PR_SET_CHILD_SUBREAPER = 36
 
+last_rites: list[Callable[[], None]] = []
+"""Called after the last descendant has gone, however the work ended."""
+
 
 def guarded(work: Callable[[], int]) -> int:
     prctl = ctypes.CDLL(None).prctl
@@ -43,7 +46,7 @@ def guarded(work: Callable[[], int]) -> int:
     prctl(PR_SET_PDEATHSIG, int(PARENT_DIED), 0, 0, 0)
     if os.getppid() != parent:
         os._exit(ExitCode.ERROR)
-    _work(work)
+    return _work(work)
 
 
 def on_stop(handler: Callable[[int], None]) -> None:
@@ -70,15 +73,21 @@ def _work(work: Callable[[], int]) -> NoReturn:
     except BaseException:
         sys.excepthook(*sys.exc_info())
     finally:
-        signal.pthread_sigmask(signal.SIG_BLOCK, STOP_SIGNALS)
-        processes.end_descendants()
-        os._exit(code)
+        _leave(code, grace=1.0)
 
 
 def _abandon(_number: int, _frame: FrameType | None) -> None:
-    signal.pthread_sigmask(signal.SIG_BLOCK, STOP_SIGNALS)
-    processes.end_descendants(grace=0.3)
-    os._exit(128 + signal.SIGKILL)
+    _leave(128 + signal.SIGKILL, grace=0.3)
+
+
+def _leave(code: int, grace: float) -> NoReturn:
+    try:
+        signal.pthread_sigmask(signal.SIG_BLOCK, (*STOP_SIGNALS, PARENT_DIED))
+        processes.end_descendants(grace)
+        for rite in last_rites:
+            rite()
+    finally:
+        os._exit(code)
 
 
 def _wait_for(worker: int, inherited: set[int]) -> int:

@@ -30,6 +30,14 @@ def children(pid: int) -> list[int]:
     return [int(child) for tid in threads for child in read(pid, f"task/{tid}/children").split()]
 
 
+def own_children() -> list[int]:
+    """As `children`, but quick enough to ask after every test. Orphans go to the main thread."""
+    pid = os.getpid()
+    if not KERNEL_LISTS_CHILDREN:
+        return children(pid)
+    return list(map(int, read(pid, f"task/{pid}/children").split()))
+
+
 def with_descendants(roots: Iterable[int]) -> list[int]:
     found = list(roots)
     for pid in found:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 
 DISABLED = re.compile(r"(?:^|[/.])DISABLED_")
 # A filter has no escapes, so these can only be matched by a wildcard.
-SPECIAL = re.compile(r"[-:*?\s]")
+SPECIAL = re.compile(r"[-:*?\s]", re.ASCII)
 LAST_CHARACTER = chr(0x10FFFF)
 
 # Each glob is tried on every case of the binary, where a name is looked up, but the whole filter
@@ -22,8 +22,8 @@ def is_disabled(case: str) -> bool:
 
 def matcher(text: str) -> Callable[[str], bool]:
     positive, dash, negative = text.partition("-")
-    wanted = _any_of(positive or "*" if dash else positive)
-    unwanted = _any_of(negative)
+    wanted = any_of(positive or "*" if dash else positive)
+    unwanted = any_of(negative)
     return lambda case: wanted(case) and not unwanted(case)
 
 
@@ -34,13 +34,13 @@ def filter_for(cases: Sequence[str], listed: Sequence[str] = ()) -> str:
     if listed and len(cases) >= SMALLEST_BATCH_FOR_GLOBS:
         _cover("", sorted(cases), listed, positive, negative)
     else:
-        positive = list(cases)
-    if SPECIAL.search("".join(positive).replace("*", "")):
+        positive += map(_pattern, cases)
+    if SPECIAL.search("".join(cases)):
         negative += _look_alikes(cases, listed)
-    return ":".join(map(_pattern, positive)) + ("-" + ":".join(negative) if negative else "")
+    return ":".join(positive) + ("-" + ":".join(negative) if negative else "")
 
 
-def _any_of(patterns: str) -> Callable[[str], bool]:
+def any_of(patterns: str) -> Callable[[str], bool]:
     names = set(patterns.split(":"))
     globs = [_regex(name) for name in names if "*" in name or "?" in name]
     if not globs:
@@ -56,7 +56,7 @@ def _regex(glob: str) -> str:
 
 
 def _pattern(name: str) -> str:
-    return SPECIAL.sub("?", name[:-1]) + "*" if name.endswith("*") else SPECIAL.sub("?", name)
+    return SPECIAL.sub("?", name)
 
 
 def _starting_with(prefix: str, names: Sequence[str]) -> Sequence[str]:
@@ -72,7 +72,7 @@ def _cover(
 ) -> None:
     """Add patterns for `members`, which are sorted and, like `listed`, all start with `prefix`."""
     if len(members) <= NAMES_A_GLOB_MUST_SAVE or SPECIAL.search(prefix):
-        positive += members
+        positive += map(_pattern, members)
         return
     if (len(listed) - len(members)) * MEMBERS_FOR_EACH_EXCLUSION <= len(members):
         outsiders = sorted(set(listed).difference(members))
@@ -104,6 +104,6 @@ def _look_alikes(cases: Sequence[str], listed: Sequence[str]) -> list[str]:
     found: set[str] = set()
     for case in cases:
         if special := SPECIAL.search(case):
-            matches = _any_of(_pattern(case))
+            matches = any_of(_pattern(case))
             found.update(filter(matches, _starting_with(case[: special.start()], listed)))
     return sorted(other for other in found - wanted if not SPECIAL.search(other))

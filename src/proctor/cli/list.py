@@ -1,0 +1,43 @@
+"""`proctor list`."""
+
+import sys
+
+from proctor import messages
+from proctor.cli import loading
+from proctor.errors import ExitCode
+from proctor.jsontext import encode_json
+from proctor.options import Options
+from proctor.planning.planner import Plan
+from proctor.reports.files import write_document
+from proctor.reports.text import counted, one_line
+from proctor.results import SCHEMA
+from proctor.running.preview import plan_only
+
+
+def execute(options: Options) -> int:
+    if options.tokens or options.covers:
+        from proctor.cli import tokens
+
+        return tokens.execute(options)
+    plan = plan_only(loading.load(options), options)
+    if options.json:
+        write_document(options.json, encode_json(_document(plan)))
+    if options.json != "-":
+        several_suites = len({test.suite for test in plan.tests}) > 1
+        lines = (
+            f"{one_line(test.suite)}\t{one_line(test.name)}\n" if several_suites
+            else f"{one_line(test.name)}\n"
+            for test in plan.tests
+        )  # fmt: skip
+        messages.write(sys.stdout, "".join(lines))
+    if not options.quiet:
+        messages.write(sys.stderr, counted(len(plan.tests), "test") + "\n")
+    return ExitCode.OK
+
+
+def _document(plan: Plan) -> dict[str, object]:
+    tests = [
+        {"id": test.id, "name": test.name, "suite": test.suite, "labels": test.labels}
+        for test in plan.tests
+    ]
+    return {"schema": SCHEMA, "run": {"plan": plan.digest, "shard": plan.shard}, "tests": tests}

@@ -1,0 +1,44 @@
+"""A job's time limits."""
+
+from math import inf
+
+from proctor.execution.jobs import Job, Stop
+
+
+class Clock:
+    def __init__(self, job: Job, now: float) -> None:
+        self.started = self.last_step = now
+        self.startup = 0.0
+        self.limit = job.limit.own or 0.0
+        self._job = job
+        self._deadline = now + self.limit if self.limit else inf
+        self._budget_deadline = inf
+        self._restarted = False
+
+    @property
+    def deadline(self) -> float:
+        return min(self._deadline, self._budget_deadline)
+
+    def reason(self) -> tuple[Stop, float]:
+        if self._budget_deadline < self._deadline:
+            return Stop.BUDGET, self._job.limit.budget
+        return Stop.TIME_LIMIT, self.limit
+
+    def step(self, now: float) -> None:
+        """A case or a suite has started or ended."""
+        limit = self._job.limit
+        self.last_step = now
+        if not self.startup:
+            self.startup = now - self.started
+            if limit.budget:
+                self._budget_deadline = now + limit.budget
+        if self._job.limit_each_case and self.limit:
+            # In a process of its own, the case would have paid for the start-up too.
+            self._deadline = now + self.limit - (self.startup if limit.includes_startup else 0)
+
+    def restart(self, now: float) -> None:
+        """The output has matched a pattern of TIMEOUT_AFTER_MATCH."""
+        if not self._restarted:
+            self._restarted = True
+            self.limit = self._job.limit.after_match
+            self._deadline = now + self.limit if self.limit else inf

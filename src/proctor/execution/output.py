@@ -1,0 +1,94 @@
+"""A process's output: a capped log, and matchers that see all of it."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections import deque
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from proctor.execution.jobs import MATCH_GROUPS, SKIP_TAG_PATTERNS, Job
+
+if TYPE_CHECKING:
+    from proctor.patterns.streaming import OutputMatcher
+
+HEAD_BYTES = 4 << 20
+TAIL_BYTES = 4 << 20
+
+
+def log_name(number: int, label: str) -> str:
+    return f"logs/{number:05}-{re.sub(r'[^A-Za-z0-9_.-]+', '_', label)[:80]}.log"
+
+
+class Output:
+    """The log is created on the first byte. A disk that is full costs the log, not the verdict."""
+
+    def __init__(self, folder: Path, job: Job) -> None:
+        self.log: str | None = None
+        self._folder = folder
+        self._job = job
+        self._matcher = _matcher_for(job)
+        self._file: int | None = None
+        self._size = 0
+        self._tail: deque[bytes] = deque()
+        self._tail_size = 0
+
+    @property
+    def matched(self) -> dict[str, str]:
+        return self._matcher.matched if self._matcher else {}
+
+    def feed(self, data: bytes) -> None:
+        if self._matcher:
+            self._matcher.feed(data)
+        self.note(data)
+
+    def note(self, data: bytes) -> None:
+        """Add to the log what the test did not print."""
+        room = max(0, HEAD_BYTES - self._size)
+        self._size += len(data)
+        if room:
+            self._write(data[:room])
+        if rest := data[room:]:
+            self._tail.append(rest)
+            self._tail_size += len(rest)
+            while self._tail_size - len(self._tail[0]) >= TAIL_BYTES:
+                self._tail_size -= len(self._tail.popleft())
+
+    def close(self) -> None:
+        if self._matcher:
+            self._matcher.finish()
+        if self._tail:
+            tail = b"".join(self._tail)[-TAIL_BYTES:]
+            if lost := self._size - HEAD_BYTES - len(tail):
+                self._write(b"\n[proctor: %d bytes of output left out]\n" % lost)
+            self._write(tail)
+        if self._file is not None:
+            os.close(self._file)
+
+    def _write(self, data: bytes) -> None:
+        try:
+            if self._file is None:
+                name = log_name(self._job.number, self._job.label)
+                flags = os.O_WRONLY | os.O_CREAT | os.O_TRUNC
+                self._file = os.open(self._folder / name, flags, 0o666)
+                self.log = name
+            os.write(self._file, data)
+        except OSError:
+            pass
+
+
+def _matcher_for(job: Job) -> OutputMatcher | None:
+    rules, restarts = job.recipe.rules, job.limit.after_match_patterns
+    if not (rules.pass_patterns or rules.fail_patterns or rules.skip_patterns or restarts):
+        return None
+    from proctor.patterns.streaming import OutputMatcher
+
+    groups = {
+        MATCH_GROUPS.passes: rules.pass_patterns,
+        MATCH_GROUPS.fails: rules.fail_patterns,
+        MATCH_GROUPS.skips: tuple(p for p in rules.skip_patterns if p not in SKIP_TAG_PATTERNS),
+        MATCH_GROUPS.skip_tag: tuple(p for p in rules.skip_patterns if p in SKIP_TAG_PATTERNS),
+        MATCH_GROUPS.restarts_clock: restarts,
+    }
+    return OutputMatcher({group: patterns for group, patterns in groups.items() if patterns})

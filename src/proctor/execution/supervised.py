@@ -1,0 +1,229 @@
+"""One started process, from its first byte of output until the last of its descendants has gone."""
+
+from __future__ import annotations
+
+import os
+import signal
+from enum import Enum, auto
+from typing import TYPE_CHECKING, NamedTuple
+
+from proctor.execution import processes
+from proctor.execution.clock import Clock
+from proctor.execution.jobs import MATCH_GROUPS, Activity, Job, Outcome, Stop
+from proctor.execution.loop import Loop
+from proctor.execution.output import Output
+from proctor.execution.spawn import Spawner
+from proctor.execution.strays import Strays
+
+if TYPE_CHECKING:
+    from proctor.execution.observer import Observer
+    from proctor.execution.stacks import StackDump
+    from proctor.mpi.session import RankSession
+
+READ_SIZE = 1 << 16
+READS_TO_EMPTY_A_PIPE = 17
+POLL = 0.01
+# A child such as `tee` may still be passing on the test's last words.
+LINGER = 0.1
+RANKS_GRACE = 2.0
+
+
+class Phase(Enum):
+    RUNNING = auto()
+    SAVING_STACKS = auto()
+    LINGERING = auto()
+    TERMINATING = auto()
+    KILLING = auto()
+
+
+class Services(NamedTuple):
+    loop: Loop
+    spawner: Spawner
+    strays: Strays
+
+
+class Supervised:
+    def __init__(
+        self, job: Job, pid: int, pipe: int, output: Output, services: Services, now: float
+    ) -> None:
+        self.job = job
+        self.pid = pid
+        self.outcome = Outcome(job.number)
+        self.observer: Observer | None = None
+        self.ranks: RankSession | None = None
+        self._pipe: int | None = pipe
+        self._output: Output | None = output
+        self._services = services
+        self._clock = Clock(job, now)
+        self._phase = Phase.RUNNING
+        self._phase_ends = now
+        self._exited = False
+        self._steps = 0
+        self._stacks: StackDump | None = None
+        services.loop.watch(pipe, self._read)
+
+    def wake_at(self, now: float) -> float:
+        return self._clock.deadline if self._phase is Phase.RUNNING else now + POLL
+
+    def activity(self, now: float) -> Activity:
+        channel = self.observer.channel if self.observer else None
+        events = channel.events if channel and self.job.limit_each_case else None
+        if not (channel and events):
+            return Activity(self.job.number, None, now - self._clock.started, 0, None)
+        trace, seconds = events.trace, now - self._clock.last_step
+        failure = events.first_failure if channel.trusted else None
+        return Activity(self.job.number, trace.running, seconds, len(trace.cases), failure)
+
+    def exited(self, code: int, now: float) -> None:
+        self._exited = True
+        self.outcome.code = code
+        if self._phase is Phase.RUNNING:
+            self._follow_events(now)
+            self._stop_clock(now)
+            self._enter(Phase.LINGERING, now + LINGER)
+
+    def stop(self, why: Stop, now: float) -> None:
+        if self._stacks:
+            self._stacks.abandon()
+        elif self._phase is Phase.RUNNING:
+            self._decide_to_stop(why, now)
+            self._terminate(now)
+
+    def end_children(self, now: float) -> None:
+        """End what a fixture's set-up left running."""
+        self.job.keeps_children = False
+        self._terminate(now)
+
+    def advance(self, now: float) -> bool:
+        """Returns whether the job has ended."""
+        if self._phase is Phase.RUNNING:
+            self._check_limits(now)
+            return False
+        if self._stacks:
+            if self._stacks.advance(now):
+                self._record_stacks(self._stacks)
+                self._terminate(now)
+            return False
+        if self._phase is Phase.LINGERING and self.job.keeps_children:
+            return True
+        members = self._members()
+        if not members and self._ranks_have_gone():
+            return True
+        return now >= self._phase_ends and self._escalate(members, now)
+
+    def finish(self) -> Outcome:
+        outcome = self.outcome
+        self._drain()
+        if self._output:
+            self._output.close()
+            outcome.matched, outcome.log = self._output.matched, self._output.log
+            self._output = None
+        if self.observer:
+            self.observer.finish(outcome)
+        if self.ranks:
+            outcome.ranks = self.ranks.collect()
+            outcome.leaked = [child for rank in outcome.ranks for child in rank.leaked]
+        self.observer = self.ranks = None
+        if not self.job.keeps_children:
+            self._close_pipe()
+        return outcome
+
+    def _check_limits(self, now: float) -> None:
+        if now >= self._clock.deadline and self.observer and self.observer.channel:
+            self.observer.channel.drain()
+        self._follow_events(now)
+        restarts = self.job.limit.after_match_patterns
+        if restarts and self._output and MATCH_GROUPS.restarts_clock in self._output.matched:
+            self._clock.restart(now)
+        if now >= self._clock.deadline:
+            from proctor.execution.stacks import StackDump
+
+            why, self.outcome.limit = self._clock.reason()
+            self._decide_to_stop(why, now)
+            _, spawner, strays = self._services
+            self._stacks = StackDump(self._members(), spawner, strays.exempt, now)
+            self._enter(Phase.SAVING_STACKS, now)
+
+    def _follow_events(self, now: float) -> None:
+        channel = self.observer.channel if self.observer else None
+        events = channel.events if channel else None
+        if events and events.steps != self._steps:
+            self._steps = events.steps
+            self._clock.step(now)
+
+    def _decide_to_stop(self, why: Stop, now: float) -> None:
+        self.outcome.stop = why
+        self._stop_clock(now)
+        if self.observer and self.observer.channel:
+            self.observer.channel.freeze()
+
+    def _stop_clock(self, now: float) -> None:
+        self.outcome.seconds = now - self._clock.started
+        self.outcome.startup = self._clock.startup
+        self.outcome.last_step_seconds = now - self._clock.last_step
+
+    def _record_stacks(self, stacks: StackDump) -> None:
+        self._stacks = None
+        self._drain()
+        if self._output:
+            self._output.note(stacks.text())
+
+    def _terminate(self, now: float) -> None:
+        limit = self.job.limit
+        if self.ranks:
+            self.ranks.stop()
+        if limit.signal and not self._exited and self.outcome.stop is not Stop.CANCELLED:
+            processes.send([self.pid], limit.signal)
+        else:
+            processes.send(self._members(), signal.SIGTERM)
+        self.job.keeps_children = False
+        self._enter(Phase.TERMINATING, now + (RANKS_GRACE if self.ranks else limit.grace))
+
+    def _escalate(self, members: list[int], now: float) -> bool:
+        if self._phase is Phase.LINGERING:
+            running = filter(processes.is_running, members)
+            self.outcome.leaked = [processes.command_line(pid) for pid in running][:20]
+            self._terminate(now)
+            return False
+        processes.send(members, signal.SIGKILL)
+        if self._phase is Phase.TERMINATING:
+            self._enter(Phase.KILLING, now)
+        # A process stuck in a driver cannot be killed, and must not hold up the run.
+        return now >= self._phase_ends + processes.UNKILLABLE_AFTER
+
+    def _members(self) -> list[int]:
+        roots = self._services.strays.of(self.pid)
+        return processes.with_descendants(roots if self._exited else [self.pid, *roots])
+
+    def _ranks_have_gone(self) -> bool:
+        if self.ranks and self._phase is Phase.LINGERING:
+            self.ranks.stop()
+        return self.ranks is None or self.ranks.finished()
+
+    def _enter(self, phase: Phase, until: float) -> None:
+        self._phase, self._phase_ends = phase, until
+
+    def _drain(self) -> None:
+        # Bounded, since a surviving child may write for ever.
+        for _ in range(READS_TO_EMPTY_A_PIPE):
+            if not self._read():
+                return
+
+    def _read(self) -> int:
+        if self._pipe is None:
+            return 0
+        try:
+            data = os.read(self._pipe, READ_SIZE)
+        except BlockingIOError:
+            return 0
+        if not data:
+            self._close_pipe()
+        elif self._output:
+            self._output.feed(data)
+        return len(data)
+
+    def _close_pipe(self) -> None:
+        if self._pipe is not None:
+            self._services.loop.forget(self._pipe)
+            os.close(self._pipe)
+            self._pipe = None

@@ -1,0 +1,73 @@
+"""The order that dependencies, fixtures and preflight tests impose on entries."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from graphlib import CycleError, TopologicalSorter
+
+from proctor.model import NO_LINKS, Test
+
+
+def entries_of(tests: Iterable[Test]) -> dict[str, Test]:
+    """One test for each entry. The cases of a split entry share its links and extras."""
+    return {test.entry: test for test in tests}
+
+
+def predecessors(entries: dict[str, Test]) -> dict[str, list[str]]:
+    """For each entry that waits for others, those others."""
+    linked = {entry: test for entry, test in entries.items() if test.links != NO_LINKS}
+    set_ups: dict[str, list[str]] = defaultdict(list)
+    users: dict[str, list[str]] = defaultdict(list)
+    for entry, test in linked.items():
+        for fixture in test.links.sets_up:
+            set_ups[fixture].append(entry)
+        for fixture in test.links.requires:
+            users[fixture].append(entry)
+
+    before: dict[str, list[str]] = {}
+    for entry, test in linked.items():
+        links = test.links
+        before[entry] = [other for other in links.depends if other in entries]
+        for fixture in links.requires + links.cleans_up:
+            before[entry] += (other for other in set_ups[fixture] if other != entry)
+        for fixture in links.cleans_up:
+            before[entry] += (other for other in users[fixture] if other != entry)
+
+    if preflights := [entry for entry, test in entries.items() if test.extras.preflight]:
+        early = set(_with_predecessors(preflights, before))
+        for entry in entries.keys() - early:
+            before.setdefault(entry, []).extend(preflights)
+    return {entry: list(dict.fromkeys(others)) for entry, others in before.items() if others}
+
+
+def find_cycle(tests: list[Test]) -> list[Test] | None:
+    """Entries that each wait for the next, with the first one again at the end."""
+    entries = entries_of(tests)
+    try:
+        TopologicalSorter(predecessors(entries)).prepare()
+    except CycleError as error:
+        return [entries[entry] for entry in reversed(error.args[1])]
+    return None
+
+
+def serial_order(tests: list[Test]) -> list[Test]:
+    """CTest's order at -j1: by COST, then as declared, each just after what it waits for."""
+    entries = entries_of(tests)
+    by_cost = sorted(entries, key=lambda entry: -entries[entry].extras.cost)
+    place = {entry: index for index, entry in enumerate(by_cost)}
+    before = {e: sorted(o, key=place.__getitem__) for e, o in predecessors(entries).items()}
+    rank = {entry: index for index, entry in enumerate(_with_predecessors(by_cost, before))}
+    return sorted(tests, key=lambda test: rank[test.entry])
+
+
+def _with_predecessors(entries: Iterable[str], before: dict[str, list[str]]) -> list[str]:
+    ordered: list[str] = []
+    seen: set[str] = set()
+    stack = [("", iter(entries))]
+    while stack:
+        entry = next(stack[-1][1], None)
+        if entry is None:
+            ordered.append(stack.pop()[0])
+        elif entry not in seen:
+            seen.add(entry)
+            stack.append((entry, iter(before.get(entry, ()))))
+    return ordered[:-1]

@@ -1,0 +1,154 @@
+"""Which entries and cases the user asked for, and what they need to run."""
+
+import re
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Set
+
+from proctor.errors import ProctorError
+from proctor.gtest import filters
+from proctor.model import Status, Test
+from proctor.options import Options
+
+NameTest = Callable[[str], object]
+
+
+class Selector:
+    def __init__(self, options: Options, wanted: Set[str] | None, suites: Set[str]) -> None:
+        """`wanted` limits it to these ids, and to the tests of `suites`."""
+        self._include = regex("-R", options.include)
+        self._exclude = regex("-E", options.exclude)
+        self._labels = [found for one in options.labels if (found := regex("-L", one))]
+        self._not_labels = [f for one in options.exclude_labels if (f := regex("-LE", one))]
+        self._test_name = _globs(options.test_name)
+        self._suite_name = _globs(options.suite_name)
+        selects = options.inherited_filter if options.gtest_filter is None else options.gtest_filter
+        self._filter = None if selects is None else filters.matcher(selects)
+        self._filters_all = options.gtest_filter is not None
+        self._by_case_names = options.split
+        self._wanted = wanted
+        self._wanted_suites = suites
+        self._wanted_entries = {
+            test_id[: found.start()]
+            for test_id in wanted or ()
+            for found in re.finditer("(?=::)", test_id)
+        }
+
+    def wants_cases(self, entry: Test) -> bool:
+        """The selection can be met only by splitting this entry."""
+        return self._filter is not None or self._is_partly_wanted(entry)
+
+    def keeps(self, entry: Test, will_split: bool) -> bool:
+        """For an entry that will be split: whether any of its cases could be selected."""
+        if self._wanted is not None and not self._is_wanted(entry):
+            return False
+        if self._labels and not _each_matches(self._labels, entry.labels):
+            return False
+        if self._not_labels and _each_matches(self._not_labels, entry.labels):
+            return False
+        if self._suite_name and not self._suite_name(entry.suite):
+            return False
+        is_filtered = not will_split and (entry.case or self._filters_all)
+        if self._filter and is_filtered and not self._filter(entry.case or entry.name):
+            return False
+        if entry.extras.only_cases:
+            return True
+        if self._exclude and self._exclude(entry.name):
+            return False
+        if self._test_name and not self._test_name(entry.name):
+            return False
+        undecided = will_split and self._by_case_names
+        return undecided or not self._include or bool(self._include(entry.name))
+
+    def cases(self, entry: Test, cases: list[Test]) -> list[Test]:
+        bare = entry.extras.only_cases
+        by_name = bare or self._by_case_names
+        checks: list[NameTest] = [self._filter] if self._filter else []
+        if bare and self._test_name:
+            checks.append(self._test_name)
+        if by_name and self._include and (bare or not self._include(entry.name)):
+            checks.append(self._include)
+        if by_name and (exclude := self._exclude):
+            checks.append(lambda name: not exclude(name))
+        for check in checks:
+            cases = [case for case in cases if check(case.name)]
+        if self._wanted is not None and self._is_partly_wanted(entry):
+            cases = [case for case in cases if case.id in self._wanted]
+        return cases
+
+    def _is_wanted(self, entry: Test) -> bool:
+        return self._is_wholly_wanted(entry) or entry.id in self._wanted_entries
+
+    def _is_wholly_wanted(self, entry: Test) -> bool:
+        in_suite = not self._wanted_suites.isdisjoint((entry.suite, entry.name))
+        return in_suite or entry.id in (self._wanted or ())
+
+    def _is_partly_wanted(self, entry: Test) -> bool:
+        return entry.id in self._wanted_entries and not self._is_wholly_wanted(entry)
+
+
+def regex(flag: str, pattern: str | None) -> NameTest | None:
+    """A search in CTest's dialect. An empty pattern is none, as in CTest."""
+    if not pattern:
+        return None
+    from proctor.patterns.dialect import compile_pattern
+
+    compiled = compile_pattern(pattern)
+    if compiled is None:
+        raise ProctorError(
+            f"{flag} {pattern!r} is not a regular expression that CTest can compile; "
+            "check its brackets, and note that '(?' and '*?' are not supported"
+        )
+    return compiled.search
+
+
+def supporting(
+    chosen: Iterable[Test], entries: list[Test], options: Options, with_dependencies: bool
+) -> set[str]:
+    """The entries that these tests bring along: fixtures, preflight tests, perhaps DEPENDS."""
+    linked = {test.entry: test for test in chosen if test.links.requires or test.links.depends}
+    found = {entry.id for entry in entries if entry.extras.preflight}
+    if not (linked or found):
+        return found
+    by_id = {entry.id: entry for entry in entries}
+    providers = _fixture_providers(entries, options)
+    pending = [*linked.values(), *(by_id[entry] for entry in found)]
+    while pending:
+        test = pending.pop()
+        if test.obstacle and test.obstacle.status is Status.SKIPPED:
+            continue
+        needed = [entry for fixture in test.links.requires for entry in providers[fixture]]
+        # A clean-up follows all its fixture's users, but does not need them.
+        if with_dependencies and not test.links.cleans_up:
+            needed += (entry for entry in test.links.depends if entry in by_id)
+        pending += (by_id[entry] for entry in needed if entry not in found)
+        found.update(needed)
+    return found
+
+
+def _fixture_providers(entries: list[Test], options: Options) -> dict[str, list[str]]:
+    neither = regex("-FA", options.no_fixture)
+    no_set_up = regex("-FS", options.no_fixture_setup)
+    no_clean_up = regex("-FC", options.no_fixture_cleanup)
+    providers: dict[str, list[str]] = defaultdict(list)
+    for entry in entries:
+        links = entry.links
+        for fixtures, refused in (links.sets_up, no_set_up), (links.cleans_up, no_clean_up):
+            for fixture in fixtures:
+                name = fixture.partition("::")[2]
+                if not any(matches and matches(name) for matches in (refused, neither)):
+                    providers[fixture].append(entry.id)
+    return providers
+
+
+def _each_matches(patterns: list[NameTest], labels: tuple[str, ...]) -> bool:
+    return all(any(map(matches, labels)) for matches in patterns)
+
+
+def _globs(text: str | None) -> NameTest | None:
+    """Whole-name globs joined by ':'. One that starts with '-' excludes."""
+    if text is None:
+        return None
+    parts = [part for part in text.split(":") if part]
+    wanted = filters.any_of(":".join(part for part in parts if part[0] != "-") or "*")
+    unwanted = filters.any_of(":".join(part[1:] for part in parts if part[0] == "-"))
+    return lambda name: name == text or (wanted(name) and not unwanted(name))

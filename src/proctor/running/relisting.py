@@ -1,0 +1,101 @@
+"""Listing a binary again beside its first batches, and reconciling the run with what it says."""
+
+from pathlib import Path
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from proctor.errors import ProctorError
+from proctor.execution.jobs import Job, Outcome
+from proctor.judging.entries import ending
+from proctor.model import Extras, Limit, Needs, Recipe, Status, Test
+from proctor.planning.planner import Plan, Planner
+from proctor.results import Result
+
+
+class Changes(NamedTuple):
+    added: list[Test]
+    removed: list[str]
+    results: list[Result]
+    """Those that were held back."""
+
+
+class Relisting:
+    def __init__(self, plan: Plan, planner: Planner, folder: Path) -> None:
+        self.gone: set[str] = set()
+        """Ids that only the stale list had."""
+        self._planner = planner
+        self._folder = folder
+        self._sharded = plan.shard is not None
+        self._entries = {entry.id: entry for entry in plan.to_relist}
+        self._held: dict[str, list[Result]] = {entry: [] for entry in self._entries}
+
+    @property
+    def is_pending(self) -> bool:
+        return bool(self._held)
+
+    def tasks(self) -> list[Test]:
+        """Scheduled like the entry's cases, so that they get a device and follow its fixtures."""
+        return [
+            replace(
+                entry,
+                recipe=replace(entry.recipe, needs=Needs(slots=0, gpus=entry.recipe.needs.gpus)),
+                extras=Extras(only_cases=True),
+            )
+            for entry in self._entries.values()
+        ]
+
+    def job(self, number: int, task: Test) -> Job:
+        from proctor.gtest.listing import listing_command, time_limit
+
+        command = listing_command(self._recipe(task), self._file(number))
+        return Job(number, f"listing {task.name}", Recipe(command), Limit(own=time_limit()))
+
+    def holds(self, test: Test, result: Result) -> bool:
+        """A case that its process did not know may be gone, and then is no failure."""
+        if result.status is not Status.NOT_RUN or test.entry not in self._held:
+            return False
+        self._held[test.entry].append(result)
+        return True
+
+    def give_up(self, task: Test) -> list[Result]:
+        return self._held.pop(task.entry, [])
+
+    def reconcile(self, task: Test, outcome: Outcome, planned: list[Test]) -> Changes:
+        """`planned` are the run's tests of this entry."""
+        recipe = self._recipe(task)
+        listed = self._read(recipe, outcome)
+        if self._sharded and sorted(listed) != self._planner.listings.in_name_order(recipe):
+            raise ProctorError(
+                f"the cases of {task.name} changed when its fixtures or dependencies ran, so the "
+                "shards do not cover them; run it without --shard"
+            )
+        self._planner.listings.store(recipe, listed)
+        if self._sharded:
+            return Changes([], [], self.give_up(task))
+        fresh = self._planner.cases(self._entries[task.entry], listed)
+        known, current = {test.id for test in planned}, {test.id for test in fresh}
+        self.gone |= known - current
+        added = [test for test in fresh if test.id not in known]
+        return Changes(added, sorted(known - current), self.give_up(task))
+
+    def _read(self, recipe: Recipe, outcome: Outcome) -> list[str]:
+        from proctor.gtest.listing import read_listing
+
+        if outcome.refusal or outcome.stop:
+            cause = outcome.refusal or ending(outcome).message
+            raise ProctorError(f"cannot list the cases of {recipe.command.argv[0]}: {cause}")
+        file, log = self._file(outcome.number), self._folder / (outcome.log or "")
+        try:
+            output = log.read_bytes() if outcome.log and outcome.code else b""
+            return read_listing(recipe, file, outcome.code, output)
+        finally:
+            file.unlink(missing_ok=True)
+            if outcome.log and not outcome.code:
+                log.unlink()
+
+    def _recipe(self, task: Test) -> Recipe:
+        return self._planner.case_recipe(self._entries[task.entry])
+
+    def _file(self, number: int) -> Path:
+        return self._folder / "logs" / f"{number:05}-listing.json"

@@ -1,0 +1,176 @@
+"""Batches, and the pools of cases from which they are cut."""
+
+from collections import deque
+from collections.abc import Hashable, Iterable, Mapping
+from enum import Enum, auto
+from math import ceil
+
+from msgspec import Struct
+
+from proctor.model import Test
+
+LONGEST_BATCH = 60.0
+FIRST_DEAL = 32
+"""The most cases for one process while nothing is known of their durations."""
+UNKNOWN_SECONDS = 1e6
+"""A test that has never run may be the longest, so it starts first."""
+GROWTH_IN_ORDER = 8
+HEAVY_SHARE = 1 / 8
+MISFITS_TO_SKIP = 50
+
+
+class Purpose(Enum):
+    FIRST_RUN = auto()
+    RERUN = auto()
+    HALVING = auto()
+
+
+class Batch(Struct):
+    """The tests of one process."""
+
+    tests: list[Test]
+    purpose: Purpose = Purpose.FIRST_RUN
+
+
+def group_of(test: Test) -> Hashable:
+    """Rule 1. Each split entry has a group of its own, since it has its own budget."""
+    return test.recipe, None if test.entry == test.id else test.entry
+
+
+def true_seconds(reported: float) -> float:
+    """GoogleTest rounds down to milliseconds, which adds up over many short cases."""
+    return reported + 0.0005 if reported else 0.00003
+
+
+class Pool:
+    """Ready cases that may share processes."""
+
+    def __init__(self, durations: Mapping[str, float], startup: float) -> None:
+        self.startup = startup
+        self._durations = durations
+        self._waiting: dict[str, Test] = {}
+        self._by_name: deque[Test] = deque()
+        self._by_weight: list[Test] = []
+        self._arranged = True
+        self._known_seconds = 0.0
+        self._unknown = 0
+        self._sample_seconds = 0.0
+        self._sample_size = 0
+
+    def __len__(self) -> int:
+        return len(self._waiting)
+
+    @property
+    def is_blind(self) -> bool:
+        """Too few cases have run to guess what the others take."""
+        return self._unknown > 0 and self._sample_size < min(FIRST_DEAL // 4, self._unknown)
+
+    @property
+    def is_guessed(self) -> bool:
+        return self._unknown * 2 > len(self._waiting)
+
+    @property
+    def seconds(self) -> float:
+        return self._known_seconds + self._unknown * self._mean
+
+    @property
+    def _mean(self) -> float:
+        return self._sample_seconds / self._sample_size if self._sample_size else 0.0
+
+    def add(self, tests: Iterable[Test]) -> None:
+        self._arranged = False
+        for test in tests:
+            self._waiting[test.id] = test
+            reported = self._durations.get(test.id)
+            if reported is None:
+                self._unknown += 1
+            else:
+                seconds = true_seconds(reported)
+                self._known_seconds += seconds
+                self._sample_seconds += seconds
+                self._sample_size += 1
+
+    def learn(self, cases: int, seconds: float, startup: float) -> None:
+        self._sample_size += cases
+        self._sample_seconds += seconds
+        self.startup = startup or self.startup
+
+    def longest(self) -> float:
+        if self.is_blind:
+            return UNKNOWN_SECONDS
+        self._arrange()
+        while self._by_weight and self._by_weight[-1].id not in self._waiting:
+            self._by_weight.pop()
+        return max(self._weight(self._by_weight[-1]) if self._by_weight else 0, self._mean)
+
+    def deal(self, count: int) -> list[Test]:
+        """Cases from all over the pool, which make a fair sample."""
+        waiting = list(self._waiting.values())
+        return self._take(waiting[:: ceil(len(waiting) / count)])
+
+    def cut_in_order(self) -> list[Test]:
+        """The next cases. They are no fair sample of the rest, so batches grow by steps."""
+        most = max(FIRST_DEAL, self._sample_size * GROWTH_IN_ORDER)
+        chosen: list[Test] = []
+        room = LONGEST_BATCH
+        for test in self._waiting.values():
+            room -= self._weight(test)
+            if chosen and (room < 0 or len(chosen) == most):
+                break
+            chosen.append(test)
+        return self._take(chosen)
+
+    def cut(self, seconds: float) -> list[Test]:
+        """The longest cases, then neighbours by name: they share set-up and a short filter."""
+        self._arrange()
+        if self.seconds <= seconds * 1.02:
+            return self._take(list(self._waiting.values()))
+        chosen: dict[str, Test] = {}
+        room = self._add_longest(chosen, seconds)
+        misfits: list[Test] = []
+        while self._by_name and room > 0 and len(misfits) < MISFITS_TO_SKIP:
+            test = self._by_name.popleft()
+            if test.id in self._waiting and test.id not in chosen:
+                weight = self._weight(test)
+                if (weight <= 2 * room and weight - room <= seconds / 100) or not chosen:
+                    chosen[test.id] = test
+                    room -= weight
+                else:
+                    misfits.append(test)
+        self._by_name.extendleft(reversed(misfits))
+        return self._take(list(chosen.values()))
+
+    def _add_longest(self, chosen: dict[str, Test], seconds: float) -> float:
+        room = seconds
+        while self._by_weight:
+            test = self._by_weight[-1]
+            if test.id in self._waiting:
+                weight = self._weight(test)
+                if weight < seconds * HEAVY_SHARE or (chosen and weight > room):
+                    break
+                chosen[test.id] = test
+                room -= weight
+            self._by_weight.pop()
+        return room
+
+    def _weight(self, test: Test) -> float:
+        reported = self._durations.get(test.id)
+        return self._mean if reported is None else true_seconds(reported)
+
+    def _take(self, tests: list[Test]) -> list[Test]:
+        for test in tests:
+            del self._waiting[test.id]
+            reported = self._durations.get(test.id)
+            if reported is None:
+                self._unknown -= 1
+            else:
+                self._known_seconds -= true_seconds(reported)
+        return tests
+
+    def _arrange(self) -> None:
+        if not self._arranged:
+            self._arranged = True
+            durations, tests = self._durations, self._waiting.values()
+            self._by_name = deque(sorted(tests, key=lambda test: test.case or ""))
+            timed = (test for test in tests if durations.get(test.id))
+            self._by_weight = sorted(timed, key=lambda test: durations[test.id])

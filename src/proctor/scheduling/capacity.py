@@ -1,0 +1,201 @@
+"""What the nodes have, and what running tests hold of it."""
+
+from collections.abc import Collection
+from heapq import heappop, heappush, nlargest
+
+from msgspec import Struct
+
+from proctor.model import Environment, Needs, Obstacle, ResourceSpec, Status, is_gpu_type
+from proctor.scheduling.devices import GpuPool, ResourcePool, Share, group_variables
+
+
+class Node(Struct, frozen=True):
+    name: str
+    slots: int
+    cpus: tuple[int, ...] = ()
+    gpus: tuple[str, ...] | None = None
+    """None if GPUs are not shared out."""
+    jobs_per_gpu: int = 1
+
+
+class Claim(Struct):
+    """What a process holds on one node."""
+
+    node: str
+    slots: int
+    gpus: tuple[str, ...] = ()
+    cpus: tuple[int, ...] = ()
+    shares: tuple[Share, ...] = ()
+    env: Environment = ()
+    worker: int = 0
+
+
+class Grant(Struct):
+    needs: Needs
+    claims: list[Claim]
+    """The process starts on the first one's node."""
+
+
+class _Host:
+    def __init__(self, node: Node, spec: ResourceSpec | None) -> None:
+        self.node = node
+        self.free = node.slots
+        self.gpus = None if node.gpus is None else GpuPool(node.gpus, node.jobs_per_gpu)
+        self.resources = None if spec is None else ResourcePool(spec)
+        self._free_cpus = set(node.cpus)
+        self._idle_workers: list[int] = []
+        self._workers = 0
+
+    def offer(self, needs: Needs, whole: bool) -> Claim | None:
+        slots = self.node.slots if whole else min(needs.slots, self.node.slots)
+        if slots > self.free:
+            return None
+        claim = Claim(self.node.name, slots)
+        if self.gpus:
+            if (gpus := self.gpus.choose(needs)) is None:
+                return None
+            claim.gpus = gpus
+        if needs.pinned:
+            count = min(needs.slots, self.node.slots, len(self.node.cpus))
+            if count > len(self._free_cpus):
+                return None
+            claim.cpus = tuple(sorted(self._free_cpus)[:count])
+        return claim if self._add_resources(needs, claim) else None
+
+    def change(self, claim: Claim, sign: int) -> None:
+        """Take a claim (-1) or give it back (+1)."""
+        self.free += sign * claim.slots
+        if self.gpus:
+            self.gpus.change(claim.gpus, sign)
+        if self.resources:
+            self.resources.change(claim.shares, sign)
+        if sign > 0:
+            self._free_cpus.update(claim.cpus)
+            heappush(self._idle_workers, claim.worker)
+            return
+        self._free_cpus.difference_update(claim.cpus)
+        claim.worker = heappop(self._idle_workers) if self._idle_workers else self._workers
+        self._workers = max(self._workers, claim.worker + 1)
+
+    def _add_resources(self, needs: Needs, claim: Claim) -> bool:
+        if not (self.resources or (claim.gpus and needs.groups)):
+            return True
+        wanted = [(index, one) for index, group in enumerate(needs.groups) for one in group]
+        on_gpus: list[Share] = []
+        if claim.gpus:
+            # The process sees only its own devices, so their ids count from 0.
+            for group, one in (pair for pair in wanted if is_gpu_type(pair[1].type)):
+                on_gpus.append(
+                    Share(group, one.type, str(len(on_gpus) % len(claim.gpus)), one.slots)
+                )
+            wanted = [pair for pair in wanted if not is_gpu_type(pair[1].type)]
+        shares = self.resources.choose(wanted) if self.resources else []
+        if shares is None:
+            return False
+        claim.shares = tuple(shares)
+        if self.resources or on_gpus:
+            claim.env = group_variables(len(needs.groups), [*on_gpus, *shares])
+        return True
+
+
+class Capacity:
+    def __init__(
+        self, nodes: list[Node], spec: ResourceSpec | None = None, spans_nodes: bool = False
+    ) -> None:
+        """`spans_nodes`: a test of several nodes takes ours, and not those of a hostfile."""
+        self._spec = spec
+        self._spans_nodes = spans_nodes
+        self._hosts = {node.name: _Host(node, spec) for node in nodes}
+        self._open = dict(self._hosts)
+        self._locks: set[str] = set()
+        self._running = 0
+        self._serial = False
+        self.slots = sum(node.slots for node in nodes)
+
+    @property
+    def is_full(self) -> bool:
+        return not self._open or self._serial
+
+    def set_spec(self, spec: ResourceSpec) -> None:
+        self._spec = spec
+        for host in self._hosts.values():
+            host.resources = ResourcePool(spec)
+
+    def remove(self, node: str) -> None:
+        self.slots -= self._hosts.pop(node).node.slots
+        self._open.pop(node, None)
+
+    def obstacle(self, needs: Needs) -> Obstacle | None:
+        """Why these needs can never be met."""
+        wanted = self._node_count(needs)
+        if wanted > len(self._hosts):
+            message = f"it needs {wanted} nodes, and the run has {len(self._hosts)}"
+            return Obstacle(
+                Status.NOT_RUN, message if self._hosts else "no node is left", wanted > 1
+            )
+        nodes = [host.node for host in self._hosts.values()]
+        roomy = [node for node in nodes if node.gpus is None or len(node.gpus) >= needs.gpus]
+        if len(roomy) < wanted:
+            have = sorted((len(node.gpus or ()) for node in nodes), reverse=True)[wanted - 1]
+            return Obstacle(Status.NOT_RUN, f"it needs {needs.gpus} GPUs and has {have}", True)
+        if _Host(roomy[0], self._spec).offer(needs, whole=False) is None:
+            return Obstacle(Status.NOT_RUN, "the resource spec can never meet its RESOURCE_GROUPS")
+        return None
+
+    def width(self, needs: Needs) -> int:
+        """About how many processes with these needs can run at once."""
+        if needs.serial or needs.locks:
+            return 1
+        total = 0
+        for host in self._hosts.values():
+            node = host.node
+            fit = node.slots // max(1, min(needs.slots, node.slots))
+            if host.gpus and node.gpus and (count := host.gpus.count_for(needs)):
+                fit = min(fit, len(node.gpus) * (node.jobs_per_gpu if count == 1 else 1) // count)
+            total += fit
+        return max(1, total)
+
+    def acquire(self, needs: Needs, reserved: Collection[str] = ()) -> Grant | None:
+        if self._serial or (needs.serial and self._running) or self.is_locked(needs):
+            return None
+        count = self._node_count(needs)
+        claims = []
+        for name, host in (self._open if needs.slots else self._hosts).items():
+            if name not in reserved and (claim := host.offer(needs, whole=count > 1)):
+                claims.append(claim)
+                if len(claims) == count:
+                    grant = Grant(needs, claims)
+                    self._change(grant, -1)
+                    return grant
+        return None
+
+    def release(self, grant: Grant) -> None:
+        self._change(grant, +1)
+
+    def is_locked(self, needs: Needs) -> bool:
+        return not self._locks.isdisjoint(needs.locks)
+
+    def to_reserve(self, needs: Needs) -> list[str]:
+        """The nodes to keep for a wide test that waits, lest narrow ones starve it."""
+        if needs.serial:
+            return list(self._hosts)
+        count = self._node_count(needs)
+        shared = next(iter(self._hosts.values())).gpus is not None
+        if count == 1 and needs.slots <= 1 and (needs.gpus in (0, 1) or not shared):
+            return []
+        return nlargest(count, self._hosts, key=lambda name: self._hosts[name].free)
+
+    def _node_count(self, needs: Needs) -> int:
+        return needs.nodes if self._spans_nodes else 1
+
+    def _change(self, grant: Grant, sign: int) -> None:
+        self._running -= sign
+        self._serial = grant.needs.serial and sign < 0
+        self._locks.symmetric_difference_update(grant.needs.locks)
+        for claim in grant.claims:
+            if host := self._hosts.get(claim.node):
+                host.change(claim, sign)
+                # Last in line, so that work goes round the nodes.
+                self._open.pop(claim.node, None)
+                if host.free:
+                    self._open[claim.node] = host
