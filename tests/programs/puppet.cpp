@@ -5,8 +5,9 @@
 // environment), @exit (after the last report), @setup:Suite and @teardown:Suite.
 //
 // Steps: fail, skip, crash, hang, exit=N, sleep=MS, print=TEXT ("+" is a space), flood=MB, death,
-// daemon=FILE (leaves a child in a new session and writes its pid), touch=FILE, quiet,
-// mark=NAME (remembered in this process), and conditions that guard the rest of the line:
+// daemon=FILE (leaves a child in a new session and writes its pid), touch=FILE, await=FILE, quiet,
+// mark=NAME and unmark=NAME (remembered in this process; a case marked "omit:CASE" at @start is
+// not registered), and conditions that guard the rest of the line:
 // if=NAME, unless=NAME, first=N (this line's first N runs, over all processes).
 //
 // Each case that runs appends "name pid devices" to "<program>.ledger".
@@ -78,6 +79,7 @@ void perform(const std::string& place) {
     if (verb == "unless" && marks.count(value)) return;
     if (verb == "first" && count_run(place) > std::stol(value)) return;
     if (verb == "mark") marks.insert(value);
+    if (verb == "unmark") marks.erase(value);
     if (verb == "fail") FAIL() << place << " was told to fail";
     if (verb == "skip") GTEST_SKIP() << place << " was told to skip";
     if (verb == "crash") raise(SIGSEGV);
@@ -92,6 +94,7 @@ void perform(const std::string& place) {
       auto& listeners = testing::UnitTest::GetInstance()->listeners();
       delete listeners.Release(listeners.default_result_printer());
     }
+    while (verb == "await" && access(value.c_str(), F_OK)) usleep(5000);
     while (verb == "hang") pause();
   }
 }
@@ -140,6 +143,7 @@ int main(int argc, char** argv) {
   testing::InitGoogleTest(&argc, argv);
   testing::AddGlobalTestEnvironment(new World);
   for (const std::string& name : cases) {
+    if (marks.count("omit:" + name)) continue;
     const size_t dot = name.find('.');
     testing::RegisterTest(name.substr(0, dot).c_str(), name.substr(dot + 1).c_str(), nullptr,
                           nullptr, __FILE__, __LINE__, [=]() -> Case* { return new Case(name); });

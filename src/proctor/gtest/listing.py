@@ -49,5 +49,9 @@ def read_listing(recipe: Recipe, file: Path, code: int, output: bytes) -> list[s
         cause = f"it {tools.describe_exit(code)}"
     else:
         cause = "it wrote no list, so its main() may not pass its arguments to InitGoogleTest"
+    raise listing_error(recipe, cause, output)
+
+
+def listing_error(recipe: Recipe, cause: str, output: bytes) -> ProctorError:
     said = f"Its output:\n{tools.excerpt(output)}" if output.strip() else "It printed nothing."
-    raise ProctorError(f"cannot list the cases of {recipe.command.argv[0]}: {cause}. {said}")
+    return ProctorError(f"cannot list the cases of {recipe.command.argv[0]}: {cause}. {said}")

@@ -80,19 +80,17 @@ class Relisting:
         return Changes(added, sorted(known - current), self.give_up(task))
 
     def _read(self, recipe: Recipe, outcome: Outcome) -> list[str]:
-        from proctor.gtest.listing import read_listing
+        from proctor.gtest.listing import listing_error, read_listing
 
-        if outcome.refusal or outcome.stop:
-            cause = outcome.refusal or ending(outcome).message
-            raise ProctorError(f"cannot list the cases of {recipe.command.argv[0]}: {cause}")
         file, log = self._file(outcome.number), self._folder / (outcome.log or "")
-        try:
-            output = log.read_bytes() if outcome.log and outcome.code else b""
-            return read_listing(recipe, file, outcome.code, output)
-        finally:
-            file.unlink(missing_ok=True)
-            if outcome.log and not outcome.code:
-                log.unlink()
+        output = log.read_bytes() if outcome.log else b""
+        if outcome.refusal or outcome.stop:
+            raise listing_error(recipe, outcome.refusal or ending(outcome).message, output)
+        listed = read_listing(recipe, file, outcome.code, output)
+        file.unlink()
+        if outcome.log:
+            log.unlink()
+        return listed
 
     def _recipe(self, task: Test) -> Recipe:
         return self._planner.case_recipe(self._entries[task.entry])

@@ -1,0 +1,158 @@
+"""Listing, splitting, selection and GoogleTest's inherited variables."""
+
+import json
+
+import pytest
+
+NAMES = ["A.one", "A.two", "B.one", "B.DISABLED_two"]
+
+
+def test_only_real_cases_are_listed(proctor, puppet):
+    listing = proctor.list(puppet(["@start print=Loading. print=++device+0", *NAMES]))
+    assert listing.stdout.split() == NAMES
+    assert listing.report["tests"][0] == {
+        "id": "puppet::A.one", "name": "A.one", "suite": "puppet", "labels": []
+    }  # fmt: skip
+
+
+@pytest.mark.parametrize("step", ["crash", "exit=0", "exit=3", "hang"])
+@pytest.mark.parametrize("has_history", [False, True])
+def test_a_binary_that_cannot_be_listed_is_an_error(proctor, puppet, step, has_history):
+    binary = puppet(NAMES)
+    if has_history:
+        assert proctor.run(binary).code == 0
+    binary.rewrite([f"@start print=no+driver {step}", *NAMES])
+    run = proctor.run(binary, env={"PROCTOR_LIST_TIMEOUT": "1"})
+    assert run.code == 2
+    assert "no driver" in run.stderr
+
+
+def test_a_stale_list_is_reconciled(proctor, puppet):
+    binary = puppet(["A.stays", "A.goes", "A.DISABLED_goes"])
+    assert proctor.run(binary).code == 0
+    binary.rewrite(["A.stays", "A.comes fail"])
+    assert proctor.run(binary).statuses == {"A.stays": "passed", "A.comes": "failed"}
+    assert proctor("report", "--json", "-").stdout.count('"id"') == 2
+    binary.rewrite(["A.other"])
+    assert proctor.run(binary, "-R", "stays").code == 4
+    assert proctor.run(binary, "-R", "other").statuses == {"A.other": "passed"}
+
+
+@pytest.mark.parametrize("flags", [["-j1"], ["--isolate"]], ids=" ".join)
+def test_a_listed_case_that_the_process_does_not_know_is_not_run(proctor, puppet, flags):
+    run = proctor.run(
+        puppet(["A.a", "A.drawn", "A.c", "@start mark=omit:A.drawn first=1 unmark=omit:A.drawn"]),
+        *flags,
+    )
+    assert run.statuses == {"A.a": "passed", "A.drawn": "not_run", "A.c": "passed"}
+    assert "seed" in run.tests["A.drawn"]["message"]
+
+
+@pytest.mark.parametrize(
+    ("flags", "env", "selected"),
+    [
+        (["-R", "one"], {}, ["A.one", "B.one"]),
+        (["-R", "^A", "-E", "two"], {}, ["A.one"]),
+        (["--gtest_filter=*.one-B.*"], {}, ["A.one"]),
+        (["--gtest_filter", "-A.*:*two"], {}, ["B.one"]),
+        (["--", "--gtest_filter=A.t?o"], {}, ["A.two"]),
+        (["--test-name", "A.*:-*one"], {}, ["A.two"]),
+        ([], {"GTEST_FILTER": "A.*"}, ["A.one", "A.two"]),
+        (["--gtest_filter=B.one"], {"GTEST_FILTER": "A.*"}, ["B.one"]),
+        (["-R", "B"], {"GTEST_ALSO_RUN_DISABLED_TESTS": "1"}, ["B.DISABLED_two", "B.one"]),
+    ],
+)
+def test_selection(proctor, puppet, flags, env, selected):
+    binary = puppet(NAMES)
+    run = proctor.run(binary, *flags, env=env)
+    assert (run.code, sorted(run.statuses), sorted(binary.ran())) == (0, selected, selected)
+
+
+def test_an_empty_selection_is_exit_4(proctor, puppet):
+    run = proctor.run(puppet(NAMES), "-R", "nothing")
+    assert run.code == 4
+    assert "no test is selected" in run.stderr
+
+
+def test_inherited_sharding_is_applied_once(proctor, puppet):
+    names = [f"A.case_{index}" for index in range(10)]
+    binary = puppet(names)
+    for index in range(2):
+        run = proctor.run(binary, env={"GTEST_TOTAL_SHARDS": 2, "GTEST_SHARD_INDEX": index})
+        assert (run.code, len(run.statuses)) == (0, 5)
+    assert sorted(binary.ran()) == names
+
+
+def test_an_inherited_report_and_repeat_are_applied_once(proctor, puppet, tmp_path):
+    binary = puppet(["A.a", "A.b"])
+    run = proctor.run(binary, "-j2", env={"GTEST_OUTPUT": "xml:out.xml", "GTEST_REPEAT": 3})
+    assert (run.code, len(binary.ran())) == (0, 6)
+    assert (tmp_path / "out.xml").read_text().count("<testcase ") == 2
+
+
+def test_several_targets_keep_their_tests_apart(proctor, puppet, tree):
+    first, second = puppet(["A.a"], "one/unit"), puppet(["A.a fail"], "two/unit")
+    run = proctor.run(first, second, tree("add_test(A.a /bin/true)"))
+    assert [test["status"] for test in run.report["tests"]] == ["passed", "failed", "passed"]
+    assert len({test["id"] for test in run.report["tests"]}) == 3
+
+
+def test_split_makes_a_test_of_each_case(proctor, puppet, tree):
+    binary = puppet(["A.a", "A.b fail", "B.a"])
+    folder = tree(
+        f"add_test(unit {binary} --gtest_filter=A.*)",
+        f"add_test(empty {binary} --gtest_filter=No.*)",
+        f"add_test(inverted {binary})",
+        "set_tests_properties(inverted PROPERTIES WILL_FAIL ON)",
+    )
+    run = proctor.run(folder, "--split")
+    assert run.statuses == {
+        "A.a": "passed",
+        "A.b": "failed",
+        "empty": "not_run",
+        "inverted": "passed",
+    }
+    assert run.tests["A.b"]["suite"] == "unit"
+    assert proctor.run(folder, "--last-failed").statuses == {"A.b": "failed", "empty": "not_run"}
+
+
+@pytest.mark.parametrize("jobs", [1, 4])
+def test_the_time_limit_of_a_split_entry_is_a_budget(proctor, puppet, tree, jobs):
+    binary = puppet([f"A.case_{index} sleep=300" for index in range(8)])
+    folder = tree(f"add_test(unit {binary})", "set_tests_properties(unit PROPERTIES TIMEOUT 1)")
+    run = proctor.run(folder, "--split", f"-j{jobs}")
+    assert run.code == 1
+    assert "timeout" in run.statuses.values()
+
+
+def test_cases_that_a_fixture_generates_are_found(proctor, puppet, tree, tmp_path):
+    binary = puppet(["A.a"])
+    (tmp_path / "generated").write_text("A.a\nA.generated fail\n")
+    folder = tree(
+        f"add_test(generate /bin/cp {tmp_path}/generated {binary}.cases)",
+        "set_tests_properties(generate PROPERTIES FIXTURES_SETUP data)",
+        f"add_test(unit {binary})",
+        "set_tests_properties(unit PROPERTIES FIXTURES_REQUIRED data)",
+    )
+    run = proctor.run(folder, "--split", "-j2")
+    assert run.statuses == {"generate": "passed", "A.a": "passed", "A.generated": "failed"}
+
+
+def test_a_dry_run_starts_no_test_and_says_what_runs_whole(proctor, puppet, tree, tmp_path):
+    binary = puppet(["A.a", "A.b"])
+    folder = tree(
+        f"add_test(a {binary} --gtest_filter=A.a)",
+        f"add_test(b {binary} --gtest_filter=A.b)",
+        f'add_test(script /usr/bin/touch "{tmp_path}/a b")',
+    )
+    shown = proctor("run", folder, "--dry-run", "--split").stdout
+    assert "2 cases, batched" in shown
+    assert "script (not recognised as a GoogleTest binary; runs whole)" in shown
+    assert f"/usr/bin/touch '{tmp_path}/a b'" in shown
+    assert not binary.ran()
+    assert not (tmp_path / "a b").exists()
+
+
+def test_json_on_stdout_is_all_that_stdout_holds(proctor, puppet):
+    report = json.loads(proctor("run", puppet(["A.a fail"]), "--json", "-").stdout)
+    assert (report["schema"], report["run"]["exit_code"], report["summary"]["failed"]) == (1, 1, 1)

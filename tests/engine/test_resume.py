@@ -1,0 +1,126 @@
+"""`--resume` finishes a run that was killed, and never turns it wrongly green."""
+
+import os
+import random
+import shutil
+import time
+from pathlib import Path
+
+import pytest
+
+from harness import ROOT, wait_until
+
+
+def kill_when(proctor, condition, *args):
+    process = proctor.start_run(*args)
+    wait_until(condition)
+    process.kill()
+    proctor.finish(process)
+
+
+def test_only_tests_without_a_final_verdict_run_again(proctor, puppet):
+    binary = puppet(["A.passes", "A.fails fail", "A.hangs first=1 hang", "A.waits"])
+    flags = binary, "-j1", "--isolate"
+    kill_when(proctor, lambda: "A.hangs" in binary.ran(), *flags)
+    killed = proctor("report", "--json", "killed.json")
+    assert "not run" in killed.output.replace("_", " ")
+
+    binary.forget()
+    run = proctor.run(*flags, "--resume")
+    assert sorted(binary.ran()) == ["A.hangs", "A.waits"]
+    assert (run.code, run.report["run"]["complete"]) == (1, True)
+    assert list(run.statuses.values()) == ["passed", "failed", "passed", "passed"]
+
+    binary.forget()
+    assert (proctor.run(*flags, "--resume").code, binary.ran()) == (1, [])
+
+
+@pytest.mark.parametrize("stop", ["kill", "terminate"])
+def test_a_pass_is_not_final_until_its_process_has_exited(proctor, puppet, stop):
+    binary = puppet(["A.leaks mark=x", "A.hangs first=1 hang", "@exit if=x exit=1"])
+    process = proctor.start_run(binary, "-j1", "-o", "run")
+    wait_until(lambda: "A.hangs" in binary.ran())
+    getattr(process, stop)()
+    proctor.finish(process)
+    run = proctor.run(binary, "-j1", "-o", "run", "--resume")
+    assert run.statuses == {"A.leaks": "failed", "A.hangs": "passed"}
+
+
+def test_a_failure_in_the_killed_batch_is_not_forgotten(proctor, puppet, tmp_path):
+    binary = puppet(["A.a", "A.once first=1 fail", "A.hangs first=1 hang"])
+    journal = tmp_path / "run" / "journal.jsonl"
+    seen = lambda: journal.exists() and "setbacks" in journal.read_text()  # noqa: E731
+    kill_when(proctor, seen, binary, "-j1", "-o", "run")
+    run = proctor.run(binary, "-j1", "-o", "run", "--resume")
+    assert (run.code, run.statuses["A.once"]) == (1, "failed")
+
+
+def test_fixtures_run_again_for_the_tests_that_are_left(proctor, puppet, tree):
+    binary = puppet(["F.up", "A.done", "A.hangs first=1 hang", "F.down"])
+    folder = tree(
+        *(
+            f"add_test({name} {binary} --gtest_filter={name})"
+            for name in ("F.up", "A.done", "A.hangs", "F.down")
+        ),
+        "set_tests_properties(F.up PROPERTIES FIXTURES_SETUP f)",
+        "set_tests_properties(A.hangs PROPERTIES FIXTURES_REQUIRED f)",
+        "set_tests_properties(F.down PROPERTIES FIXTURES_CLEANUP f)",
+    )
+    kill_when(proctor, lambda: "A.hangs" in binary.ran(), folder, "--isolate")
+    binary.forget()
+    assert proctor.run(folder, "--isolate", "--resume").code == 0
+    assert binary.ran() == ["F.up", "A.hangs", "F.down"]
+
+
+@pytest.mark.parametrize("change", ["selection", "binary", "arguments"])
+def test_it_refuses_after_a_change(proctor, puppet, change):
+    binary = puppet(["A.a", "A.b"])
+    assert proctor.run(binary).code == 0
+    if change == "binary":
+        with open(binary, "ab") as file:
+            file.write(b"\0")
+    flags = {"selection": ["-R", "A.a"], "arguments": ["--", "--other"]}.get(change, [])
+    run = proctor.run(binary, "--resume", *flags)
+    assert run.code == 2
+    assert "cannot resume" in run.stderr
+    assert proctor("report").code == 0
+
+
+def test_it_refuses_after_a_shared_library_changed(proctor, puppet, tmp_path):
+    library = tmp_path / "libm.so.6"
+    shutil.copy(next(Path("/lib").glob("*-linux-gnu/libm.so.6")), library)
+    os.utime(library, (0, 0))
+    binary, env = puppet(["A.a"]), {"LD_LIBRARY_PATH": tmp_path}
+    assert proctor.run(binary, env=env).code == proctor.run(binary, "--resume", env=env).code == 0
+    library.touch()
+    assert "libm.so.6 has changed" in proctor.run(binary, "--resume", env=env).stderr
+
+
+def test_there_must_be_a_run_to_resume(proctor, puppet):
+    run = proctor.run(puppet(["A.a"]), "--resume")
+    assert run.code == 2
+    assert "holds no run" in run.stderr
+
+
+def test_kills_at_random_moments_and_a_torn_journal_lose_nothing(proctor, puppet, tmp_path):
+    chance = random.Random(7)
+    steps = {"passed": "", "failed": "fail", "skipped": "skip", "crashed": "crash"}
+    expected = {f"S{i // 10}.case_{i}": chance.choice([*steps, *["passed"] * 8]) for i in range(80)}
+    binary = puppet([f"{name} sleep=15 {steps[status]}" for name, status in expected.items()])
+    flags = binary, "-j2", "-o", "run"
+    kill_when(proctor, binary.ran, *flags)
+    for _ in range(8):
+        process = proctor.start_run(*flags, "--resume")
+        time.sleep(chance.uniform(0.05, 0.6))
+        process.kill()
+        proctor.finish(process)
+        with open(tmp_path / "run" / "journal.jsonl", "a") as journal:
+            journal.write('{"type":"judged","results":[{"id":"pup')
+    run = proctor.run(*flags, "--resume")
+    assert (run.code, run.statuses) == (1, expected)
+
+
+def test_a_journal_of_version_1_opens(proctor):
+    run = proctor("report", ROOT / "tests" / "released" / "run-1", "--json", "-")
+    for status in "passed", "skipped", "flaky", "failed", "crashed", "timeout":
+        assert f'"status":"{status}"' in run.stdout

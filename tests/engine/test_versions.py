@@ -1,0 +1,78 @@
+"""The oldest and the newest GoogleTest and Python, and installing outside the checkout."""
+
+import json
+import os
+import subprocess
+import sys
+
+import pytest
+
+from harness import CACHE, ROOT, Puppet, clean_environment, compile_program
+from proctor import __version__
+
+
+def environment(name):
+    """scripts/test makes these with micromamba, which only CI is sure to have."""
+    prefix = CACHE / name
+    if not prefix.exists() and not os.environ.get("CI"):
+        pytest.skip(f"install micromamba and run scripts/test to get {name}")
+    return prefix
+
+
+@pytest.fixture(params=["gtest-oldest", "gtest-newest"])
+def build(request):
+    prefix = environment(request.param)
+    libraries = f"-L{prefix}/lib", f"-Wl,-rpath,{prefix}/lib", "-lgtest", "-pthread"
+    return lambda source: compile_program(source, f"-I{prefix}/include", libraries=libraries)
+
+
+@pytest.mark.parametrize("env", [{}, {"QUIET": "1"}], ids=["printer", "quiet"])
+def test_unruly_cases_get_their_status(proctor, build, env):
+    run = proctor.run(build("unruly.cpp"), "--timeout", "1", "-j2", env=env)
+    assert len(run.statuses) == 15
+    assert run.statuses == {name: name.rpartition("_")[2] for name in run.statuses}
+
+
+@pytest.mark.parametrize(
+    ("lines", "unusual"),
+    [
+        (["B.a skip", "B.b mark=x fail", "B.c if=x skip"], {"B.a": "skipped", "B.b": "failed"}),
+        (["B.a mark=x", "B.b if=x fail"], {"B.b": "failed"}),
+        (["B.a mark=x", "@exit if=x exit=1"], {"B.a": "failed"}),
+        (["B.a", "@setup:B fail"], {"B.a": "failed"}),
+        (["B.a", "@teardown:B fail"], {"B.a": "failed"}),
+        (["B.a", "@setup:B crash"], {"B.a": "crashed"}),
+        (["@teardown fail"], {"puppet": "failed"}),
+        (["@setup fail"], {"A.a": "failed", "C.a": "failed", "puppet": "failed"}),
+        (["@setup skip"], {"A.a": "skipped", "C.a": "skipped"}),
+    ],
+)
+def test_the_rules_of_batching_hold(proctor, build, tmp_path, lines, unusual):
+    binary = Puppet.create(tmp_path / "puppet", ["A.a", *lines, "C.a"], build("puppet.cpp"))
+    statuses = proctor.run(binary, "-j1").statuses
+    assert {name: status for name, status in statuses.items() if status != "passed"} == unusual
+
+
+@pytest.mark.parametrize(
+    ("python", "source"), [("python-oldest", "wheel"), ("python-newest", "git")]
+)
+def test_it_installs_and_runs_outside_the_checkout(tmp_path, python, source):
+    def call(*argv, **settings):
+        return subprocess.run(argv, cwd=tmp_path, env=clean_environment(), text=True, **settings)
+
+    call(environment(python) / "bin" / "python", "-m", "venv", "venv", check=True)
+    package = f"git+file://{ROOT}"
+    if source == "wheel":
+        call(sys.executable, "-m", "pip", "wheel", "-q", "--no-deps", ROOT, check=True)
+        (package,) = tmp_path.glob("proctor-*.whl")
+    call("venv/bin/pip", "install", "-q", package, check=True)
+
+    proctor = "venv/bin/proctor"
+    assert call(proctor, "--version", capture_output=True).stdout == f"proctor {__version__}\n"
+    flags = "--timeout", "1", "--json", "-", "--html", "report.html", "--junit", "junit.xml"
+    finished = call(proctor, "run", compile_program("unruly.cpp"), *flags, capture_output=True)
+    tests = json.loads(finished.stdout)["tests"]
+    assert (finished.returncode, len(tests)) == (1, 15)
+    assert all(test["name"].endswith(test["status"]) for test in tests)
+    assert "raw_bytes_failed" in (tmp_path / "junit.xml").read_text()
+    assert (tmp_path / "report.html").stat().st_size > 0
