@@ -51,7 +51,10 @@ def test_a_skip_in_a_healthy_process_costs_no_new_one(proctor, puppet):
 
 
 def test_one_case_that_ruins_the_process_is_the_only_failure(proctor, puppet):
-    victims = [f"{name} if=ruined {step}" for name, step in zip(cases(999), ["fail", "skip"] * 999)]
+    victims = [
+        f"{name} if=ruined {step}"
+        for name, step in zip(cases(999), ["fail", "skip"] * 999, strict=False)
+    ]
     binary = puppet(["A.fine", "A.ruins mark=ruined fail", *victims])
     for _ in range(2):
         run = proctor.run(binary, "-j1")
