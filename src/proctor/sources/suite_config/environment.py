@@ -1,10 +1,16 @@
 """The environment check: only for what the build and the selected tests need."""
 
+import re
 from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from msgspec.structs import replace
 
 from proctor.errors import ProctorError
+from proctor.model import Obstacle, Status, Test
 from proctor.sources.suite_config.build import tests_build
-from proctor.sources.suite_config.project import Project
+from proctor.sources.suite_config.project import Project, UnsetVariable
 from proctor.sources.suite_config.records import TestEntry
 
 
@@ -27,6 +33,29 @@ def check_environment(project: Project, tests: Sequence[TestEntry]) -> None:
         problems += _library_problems(project)
     if problems:
         raise ProctorError(f"{project.file.name}: " + "\n  also: ".join(problems))
+
+
+def excuse_unbuilt(test: Test, project: Project) -> Test:
+    """For `check`: a program that a run would first build or locate is not a mistake."""
+    if not test.obstacle or test.obstacle.status is not Status.NOT_RUN:
+        return test
+    if unset := re.search(r"\$\{(\w+)\}", test.obstacle.message):
+        project.warn(f"the variable {unset[1]} is not set, so programs under it are not checked")
+    elif _awaits_build(Path(test.recipe.command.argv[0]), project):
+        project.warn(f"{project.build_dir} is not built yet, so its programs are not checked")
+    else:
+        return test
+    return replace(test, obstacle=Obstacle(Status.SKIPPED, test.obstacle.message))
+
+
+def _awaits_build(program: Path, project: Project) -> bool:
+    with suppress(UnsetVariable):
+        is_product = tests_build(project) or program.is_relative_to(project.workdir / "build")
+        has_sources = (project.workdir / "CMakeLists.txt").is_file()
+        return (
+            bool(project.builds and is_product and has_sources) and not project.build_dir.exists()
+        )
+    return False
 
 
 def _rocm_problems(project: Project) -> list[str]:

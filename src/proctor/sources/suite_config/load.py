@@ -8,14 +8,17 @@ from pathlib import Path
 
 from proctor import messages
 from proctor.coverage.scope import Scope
-from proctor.errors import ProctorError
 from proctor.gtest.arguments import forget_binaries
 from proctor.model import Ids, Test
 from proctor.options import Options
 from proctor.results import Report
 from proctor.sources.suite_config import merging, reading
 from proctor.sources.suite_config.build import build_steps
-from proctor.sources.suite_config.environment import check_environment, check_workdir
+from proctor.sources.suite_config.environment import (
+    check_environment,
+    check_workdir,
+    excuse_unbuilt,
+)
 from proctor.sources.suite_config.merging import Entry
 from proctor.sources.suite_config.programs import junit_name, venv_steps
 from proctor.sources.suite_config.project import Project
@@ -27,8 +30,6 @@ from proctor.sources.target import Target
 
 
 def load(path: str | Path, options: Options, ids: Ids) -> Target:
-    if options.stop_on_rerun_failure and not options.rerun_failed:
-        raise ProctorError("--stop-on-rerun-failure needs --rerun-failed")
     return SuiteTarget(reading.read(path), options, ids)
 
 
@@ -53,7 +54,10 @@ class SuiteTarget(Target):
                     self._entries[test_id] = entry
         self._names = Counter(entry.settings.name for entry in self._entries.values())
         lister = TestMaker(Project(file, options, tentative=True))
-        self.tests = [self._make(lister, key, Path(), is_built=False) for key in self._entries]
+        checks = options.command == "check"
+        self.tests = [self._make(lister, key, Path(), is_built=checks) for key in self._entries]
+        if checks:
+            self.tests = [excuse_unbuilt(test, self._project) for test in self.tests]
         if options.coverage_report and options.command == "run":
             self.coverage = _coverage_scope(self._project)
 

@@ -65,7 +65,7 @@ def pytest_program(entry: Entry, project: Project, junit_report: Path) -> Progra
         missing = "it has no test_dir; name the folder of its pytest tests"
     elif not os.path.isdir(folder):
         missing = f"there is no folder {folder}; correct its test_dir"
-    elif not shutil.which(python):
+    elif not shutil.which(python) and (test.python_bin or not test.setup_venv):
         missing = f"there is no {python}; install it, or correct python_bin"
     return Program(argv, folder, missing)
 

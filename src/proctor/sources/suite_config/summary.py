@@ -8,6 +8,7 @@ from proctor.results import Result
 from proctor.sources.suite_config.merging import Entry
 
 RULE = "-" * 120
+CASE_COUNTS = ("cases passed", "cases failed", "cases skipped")
 
 
 def summary_table(
@@ -24,6 +25,7 @@ def summary_table(
         "Skipped": counts[Status.SKIPPED],
         "Not run": counts[Status.NOT_RUN],
         "Disabled": len(disabled),
+        **_case_counts(results),
         "Total Time": f"{seconds:.3f} seconds",
     }
     lines = _table("Detailed Results:", rows)
@@ -31,6 +33,15 @@ def summary_table(
     if reruns:
         lines += _table("Rerun Results:", map(_result_row, reruns))
     return "\n".join(lines)
+
+
+def _case_counts(results: Iterable[Result]) -> dict[str, int]:
+    measured = [result.details.measurements for result in results if result.details]
+    return {
+        key.capitalize(): sum(int(counts.get(key, 0)) for counts in measured)
+        for key in CASE_COUNTS
+        if any(key in counts for counts in measured)
+    }
 
 
 def _table(title: str, rows: Iterable[str]) -> list[str]:
