@@ -75,7 +75,7 @@ def test_what_cannot_be_bisected_gets_a_message(proctor, puppet):
     assert (misspelt.code, "Z.victim" in misspelt.stderr) == (2, True)
     binary.rewrite("A.c0")
     renamed = proctor("bisect", "Z.victim")
-    assert (renamed.code, "did not start" in renamed.stderr) == (2, True)
+    assert (renamed.code, "no longer has" in renamed.stderr) == (2, True)
     binary.path.unlink()
     gone = proctor("bisect", "Z.victim")
     assert (gone.code, str(binary) in gone.stderr) == (2, True)

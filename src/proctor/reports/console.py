@@ -60,6 +60,10 @@ class Console:
         self._began = time.monotonic()
         self.note(f"Running {counted(total, 'test')} with {counted(jobs, 'job')}")
 
+    def expect(self, more: int) -> None:
+        """A fresh listing has changed the total."""
+        self._total += more
+
     def results(self, results: list[Result]) -> None:
         results = self._count(results)
         if self._quiet:

@@ -9,6 +9,7 @@ from pathlib import Path
 import msgspec
 
 from proctor.errors import ProctorError
+from proctor.jsontext import encode_json
 from proctor.options import Options
 from proctor.results import SCHEMA, Report
 
@@ -66,20 +67,6 @@ def write_document(path: str, data: bytes | bytearray) -> None:
         with _beside(path) as (unfinished, final):
             unfinished.write_bytes(data)
             unfinished.replace(final)
-
-
-def encode_json(document: object) -> bytes | bytearray:
-    try:
-        buffer = bytearray()
-        msgspec.json.Encoder().encode_into(document, buffer)
-        buffer += b"\n"
-        return buffer
-    except UnicodeEncodeError:
-        # A path or an argument that is not UTF-8.
-        import json
-
-        text = json.dumps(msgspec.to_builtins(document), ensure_ascii=False)
-        return text.encode(errors="replace") + b"\n"
 
 
 def read_report(path: str | Path) -> Report:

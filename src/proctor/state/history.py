@@ -12,7 +12,7 @@ from pathlib import Path
 from msgspec import Struct
 
 from proctor.model import FAILURES, Status
-from proctor.results import Details, Result
+from proctor.results import Result, details_for
 from proctor.state import database
 from proctor.state.database import Database, Unusable
 
@@ -124,8 +124,7 @@ def mark_known(results: list[Result], memory: Memory) -> None:
             if result.id not in memory.durations:
                 continue
             known = False
-        result.details = result.details or Details()
-        result.details.known = known
+        details_for(result).known = known
 
 
 def _read_memory(connection: sqlite3.Connection, location: str) -> _StoredMemory:

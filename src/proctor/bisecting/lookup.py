@@ -1,0 +1,50 @@
+"""Finding the batch in which a case failed."""
+
+import os
+from collections.abc import Iterator
+from contextlib import suppress
+from difflib import get_close_matches
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from proctor.errors import ProctorError
+from proctor.state import journal
+from proctor.state.journal import Recorded, Suspicion
+
+
+def find_suspicion(state_dir: Path, name: str) -> Suspicion:
+    """From the latest run that has one: later runs give such a case a process of its own."""
+    others: set[str] = set()
+    for recorded in _latest_first(state_dir):
+        every = recorded.suspicions
+        found = [one for one in every if one.id == name]
+        found = found or [one for one in every if name in (one.name, one.case)]
+        if len(ids := sorted({one.id for one in found})) > 1:
+            raise ProctorError(f"several cases are called {name}; give one of: {', '.join(ids)}")
+        if found:
+            command = found[0].command
+            cwd = os.path.join(recorded.run.cwd, command.cwd) if command.cwd else recorded.run.cwd
+            return replace(found[0], command=replace(command, cwd=cwd))
+        others.update(one.name for one in every)
+    near = get_close_matches(name, others, n=1)
+    raise ProctorError(
+        f"in no run of {state_dir} did {name} fail after other cases in its process; "
+        + (
+            f"did you mean {near[0]}?"
+            if near
+            else "a failure that has no such past is the case's own"
+        )
+    )
+
+
+def _latest_first(state_dir: Path) -> Iterator[Recorded]:
+    # Both the run folders and the links to those that -o put elsewhere.
+    journals = {path.resolve() for path in state_dir.glob(f"*/*/{journal.FILE_NAME}")}
+    if not journals:
+        raise ProctorError(
+            f"{state_dir} holds no run; use `proctor run` first, or give --state-dir"
+        )
+    for path in sorted(journals, key=os.path.getmtime, reverse=True):
+        with suppress(ProctorError):
+            yield journal.read(path.parent)
