@@ -179,6 +179,10 @@ class Test(Struct, frozen=True, gc=False):
     links: Links = NO_LINKS
     extras: Extras = NO_EXTRAS
 
+    @property
+    def is_disabled(self) -> bool:
+        return self.obstacle is not None and self.obstacle.status is Status.SKIPPED
+
 
 class Device(Struct, frozen=True):
     id: str

@@ -16,21 +16,21 @@ def predecessors(entries: dict[str, Test]) -> dict[str, list[str]]:
     """For each entry that waits for others, those others."""
     linked = {entry: test for entry, test in entries.items() if test.links != NO_LINKS}
     set_ups: dict[str, list[str]] = defaultdict(list)
-    users: dict[str, list[str]] = defaultdict(list)
+    before_clean_up: dict[str, list[str]] = defaultdict(list)
     for entry, test in linked.items():
         for fixture in test.links.sets_up:
             set_ups[fixture].append(entry)
-        for fixture in test.links.requires:
-            users[fixture].append(entry)
+        for fixture in () if test.is_disabled else test.links.requires + test.links.sets_up:
+            before_clean_up[fixture].append(entry)
 
     before: dict[str, list[str]] = {}
     for entry, test in linked.items():
         links = test.links
         before[entry] = [other for other in links.depends if other in entries]
-        for fixture in links.requires + links.cleans_up:
+        for fixture in () if test.is_disabled else links.requires:
             before[entry] += (other for other in set_ups[fixture] if other != entry)
         for fixture in links.cleans_up:
-            before[entry] += (other for other in users[fixture] if other != entry)
+            before[entry] += (other for other in before_clean_up[fixture] if other != entry)
 
     if preflights := [entry for entry, test in entries.items() if test.extras.preflight]:
         early = set(_with_predecessors(preflights, before))
@@ -53,7 +53,7 @@ def serial_order(tests: list[Test]) -> list[Test]:
     """CTest's order at -j1: by COST, then as declared, each just after what it waits for."""
     entries = entries_of(tests)
     by_cost = sorted(entries, key=lambda entry: -entries[entry].extras.cost)
-    place = {entry: index for index, entry in enumerate(by_cost)}
+    place = {entry: index for index, entry in enumerate(entries)}
     before = {e: sorted(o, key=place.__getitem__) for e, o in predecessors(entries).items()}
     rank = {entry: index for index, entry in enumerate(_with_predecessors(by_cost, before))}
     return sorted(tests, key=lambda test: rank[test.entry])

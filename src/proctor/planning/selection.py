@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Set
 
 from proctor.errors import ProctorError
 from proctor.gtest import filters
-from proctor.model import Status, Test
+from proctor.model import Test
 from proctor.options import Options
 
 NameTest = Callable[[str], object]
@@ -114,7 +114,7 @@ def supporting(
     pending = [*linked.values(), *(by_id[entry] for entry in found)]
     while pending:
         test = pending.pop()
-        if test.obstacle and test.obstacle.status is Status.SKIPPED:
+        if test.is_disabled:
             continue
         needed = [entry for fixture in test.links.requires for entry in providers[fixture]]
         # A clean-up follows all its fixture's users, but does not need them.
@@ -129,8 +129,12 @@ def _fixture_providers(entries: list[Test], options: Options) -> dict[str, list[
     neither = regex("-FA", options.no_fixture)
     no_set_up = regex("-FS", options.no_fixture_setup)
     no_clean_up = regex("-FC", options.no_fixture_cleanup)
+    # CTest adds a fixture that -E excludes only if there is a -R as well.
+    dropped = None if options.include else regex("-E", options.exclude)
     providers: dict[str, list[str]] = defaultdict(list)
     for entry in entries:
+        if dropped and dropped(entry.name):
+            continue
         links = entry.links
         for fixtures, refused in (links.sets_up, no_set_up), (links.cleans_up, no_clean_up):
             for fixture in fixtures:

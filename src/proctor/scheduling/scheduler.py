@@ -22,7 +22,7 @@ from proctor.scheduling.batches import (
 from proctor.scheduling.capacity import Capacity, Grant
 from proctor.scheduling.dependencies import Dependencies
 
-GUESSED_SHARE = 0.6
+GUESSED_SHARE = 0.4
 """While durations are guesses, a batch takes this much of its fair share and leaves the rest."""
 USUAL_STARTUP = 0.01
 
