@@ -31,6 +31,8 @@ def clean_environment(**changes):
         for name, value in os.environ.items()
         if not name.startswith(FOREIGN_PREFIXES) and not name.endswith("_VISIBLE_DEVICES")
     }
+    # Compiling proctor anew for each call would take most of the tests' time.
+    kept.pop("PYTHONDONTWRITEBYTECODE", None)
     return {name: str(value) for name, value in (kept | changes).items() if value is not None}
 
 
