@@ -1,0 +1,1 @@
+"""Spreading a run over the nodes of a Slurm allocation."""
