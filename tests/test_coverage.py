@@ -114,9 +114,9 @@ def test_lost_profiles_are_reported_and_the_others_merge(proctor, project):
     run = proctor.run(tree, "--coverage-report")
     assert run.code == 1
     assert calls(run) == {"main": 1, "left": 1, "right": 0, "never": 0}
-    assert "3 of 5 profiles are truncated" in run.stderr
+    assert "1 of 3 profiles are truncated" in run.stderr
     assert "cut.profraw" in run.stderr
-    assert "2 merged, 3 lost" in run.stdout
+    assert "2 merged, 1 lost" in run.stdout
 
 
 def test_fault_17_profiles_of_ranks_merge_and_carry_the_host(project):

@@ -16,7 +16,8 @@ LOOPBACK = {
     "OMPI_MCA_oob_tcp_if_include": "lo",
     "OMPI_MCA_mpi_yield_when_idle": "1",
     "UCX_NET_DEVICES": "lo",
-    "UCX_TLS": "self,tcp",
+    # Over UCX's TCP, MPICH sometimes hangs in MPI_Finalize.
+    "UCX_TLS": "self,sysv",
 }
 
 

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -10,8 +10,9 @@ from proctor import messages
 from proctor.coverage import llvm, objects, profiles, report
 from proctor.coverage.scope import Scope
 from proctor.errors import ProctorError
-from proctor.model import Environment, Test
+from proctor.model import Environment, Status, Test
 from proctor.options import Options
+from proctor.results import Result
 from proctor.sources.target import Target
 
 REPORT = "report"
@@ -38,8 +39,15 @@ def start(targets: list[Target], tests: list[Test], folder: Path, options: Optio
     return (("LLVM_PROFILE_FILE", str(folder / profiles.RAW / name)),)
 
 
-def finish(targets: list[Target], tests: list[Test], folder: Path, options: Options) -> None:
+def finish(
+    targets: list[Target],
+    tests: list[Test],
+    folder: Path,
+    options: Options,
+    results: Iterable[Result] = (),
+) -> None:
     scopes, folder = _scopes(targets), folder.absolute()
+    _warn_of_killed(results)
     toolchain = llvm.find_toolchain(scopes)
     with _file_errors():
         run = folder
@@ -58,6 +66,17 @@ def finish(targets: list[Target], tests: list[Test], folder: Path, options: Opti
         f"Coverage report: {folder / REPORT / report.INDEX} "
         f"(profiles: {len(raw) - lost} merged{loss})"
     )
+
+
+def _warn_of_killed(results: Iterable[Result]) -> None:
+    """Such a process usually leaves no file at all, so the merge cannot miss it."""
+    killed = [each.name for each in results if each.status in (Status.CRASHED, Status.TIMEOUT)]
+    if killed:
+        more = f" and {len(killed) - 5} more" if len(killed) > 5 else ""
+        messages.warn(
+            "a process that crashes or is killed writes no profile, so the coverage may lack "
+            f"what ran in those of {', '.join(killed[:5])}{more}"
+        )
 
 
 def _scopes(targets: list[Target]) -> list[Scope]:

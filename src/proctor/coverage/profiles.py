@@ -53,7 +53,7 @@ def last_run(folder: Path, link: Path, workspaces: Iterable[str]) -> Path:
 
 def merge(profdata: str, profiles: list[Path], folder: Path) -> int:
     """Merges those that can be read, warns of the others, and returns how many those are."""
-    # A process makes its file when it starts and fills it when it exits.
+    # llvm-profdata passes over an empty file in silence.
     written = [path for path in profiles if path.stat().st_size]
     if not written:
         raise ProctorError(
