@@ -3,7 +3,7 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from proctor.judging.ranks import refine
+from proctor.judging.ranks import case_counts, refine
 from proctor.model import Status
 from proctor.mpi.records import CaseFailure, Cases, RankRecord
 
@@ -60,3 +60,9 @@ def test_a_message_stays_short_for_a_thousand_ranks():
     _, message = refine(Status.FAILED, "", ranks, True)
     assert message.startswith("rank 0, rank 50, ")
     assert len(message.splitlines()) <= 13
+
+
+def test_a_case_counts_once_however_many_ranks_ran_it():
+    failing = finished(1, passed=2, skipped=2, failures=[CaseFailure("A.b", "")])
+    counts = case_counts([finished(0, passed=4, skipped=1), failing])
+    assert counts == {"passed": 3, "failed": 1, "skipped": 1}

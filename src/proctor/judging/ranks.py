@@ -32,6 +32,17 @@ def refine(
     return _count_cases(ranks, message) if has_cases else (status, message)
 
 
+def case_counts(ranks: list[RankRecord]) -> dict[str, int]:
+    """Each case once: failed if it failed on any rank. Empty if no rank ran GoogleTest."""
+    results = [rank.cases for rank in ranks if rank.cases]
+    if not results:
+        return {}
+    failed = len({failure.place for cases in results for failure in cases.failures})
+    skipped = min(cases.skipped for cases in results)
+    total = max(cases.passed + cases.skipped + len(cases.failures) for cases in results)
+    return {"passed": max(total - failed - skipped, 0), "failed": failed, "skipped": skipped}
+
+
 def _explain(
     status: Status, message: str, ranks: list[RankRecord], causes: list[str]
 ) -> tuple[Status, str]:
