@@ -2,6 +2,8 @@ import re
 
 import pytest
 
+from harness import ROOT
+
 
 @pytest.fixture
 def doctor(proctor, tmp_path):
@@ -39,3 +41,11 @@ def test_a_binary_is_listed_and_not_run(doctor, puppet):
     run = doctor(binary)
     assert run.code == 2
     assert "no driver" in run.stdout
+
+
+def test_a_config_with_ranks_needs_mpi(doctor):
+    config = ROOT / "examples/ring/suite.json"
+    assert doctor(config).code == 0
+    run = doctor(config, PATH="/nowhere")
+    assert run.code == 2
+    assert "2 cannot run" in run.stdout

@@ -110,7 +110,7 @@ def test_a_list_is_taken_as_given_and_suits_either_vendor(seen_by_all):
     assert seen_by_all("5, 7", {ROCR: "0", HIP: "0"}) == {ROCR: "5,7", HIP: "0,1", CUDA: "5,7"}
 
 
-@pytest.mark.parametrize("option", ["", "0,,1", "0,00", "all", "-1"])
+@pytest.mark.parametrize("option", [" ", "0,,1", "0,00", "all", "-1"])
 def test_a_bad_list_is_refused(proctor, puppet, option):
     run = proctor.run(puppet("A.a"), f"--gpus={option}")
     assert run.code == 2
@@ -134,6 +134,7 @@ def test_no_device_is_over_committed(proctor, tree, entry, tmp_path, share):
     assert run.code == 0
     events = [line.split() for line in (tmp_path / "log").read_text().splitlines()]
     assert {devices for _, devices in events} == {"3", "4", "3,4"}
+    assert events[-1][1] != "3,4", "the test that needs both devices was passed over to the end"
     users = Counter()
     for change, devices in events:
         users.update(dict.fromkeys(devices.split(","), int(change)))
@@ -164,6 +165,24 @@ def test_resource_ids_count_within_what_is_visible(
         assert len(set(seen[ROCR].split(",")) & set("456")) == count
         groups = {seen[f"CTEST_RESOURCE_GROUP_{group}_GPUS"] for group in range(count)}
         assert groups == {f"id:{number},slots:1" for number in range(count)}
+
+
+def test_a_configs_test_gets_num_gpus(proctor, puppet, tmp_path):
+    binary = puppet(["A.one", "A.three"])
+    tests = [
+        {"name": name, "test_filter": f"A.{name}", "num_gpus": count}
+        for name, count in (("one", 1), ("three", 3))
+    ]
+    config = {
+        "preset": "generic",
+        "test_configurations": {"c": {"binary": str(binary), "tests": tests}},
+        "test_suites": [{"name": "s", "config": "c"}],
+    }
+    (tmp_path / "suite.json").write_text(json.dumps(config))
+    run = proctor.run("suite.json", "--no-build", "--build-dir", tmp_path, "--gpus", "4,5,6,7")
+    assert run.code == 0, run.output
+    given = {row.case: len(set(row.devices.split(","))) for row in binary.ledger()}
+    assert given == {"A.one": 1, "A.three": 3}
 
 
 def test_too_few_devices(proctor, tree, entry):

@@ -104,6 +104,7 @@ def test_every_process_gets_one_seed(proctor, rocfft, tree, tmp_path, kind):
     assert (run.code, run.report["summary"]["passed"]) == (0, 12)
     [seed] = take_seeds(rocfft)
     assert f"--seed {seed}" in run.stdout
+    assert run.report["run"]["pinned"][-2:] == ["--seed", seed]
 
 
 def test_a_second_run_draws_other_cases_and_runs_them_all(proctor, rocfft):

@@ -148,20 +148,23 @@ def test_a_user_extends_the_components(proctor, tree, entry, variables, tmp_path
         name="build/libexec/mine",
     )
     (tmp_path / "more.yaml").write_text(
+        "version: 1\n"
         "tiers: [weekly]\n"
         "components:\n"
         "  mine:\n"
         "    folder: '{rocm}/libexec/{name}'\n"
         "    paths: {PYTHONPATH: ['{tests}/python']}\n"
-        "    env: {THREADS: 4, UNWANTED: null}\n"
+        "    env: {THREADS: 4, MODE: ON, CITY: Zürich, UNWANTED: null}\n"
         "    timeout: 2\n"
+        "    serial: true\n"
     )
-    settings = job("mine", TEST_TYPE="weekly", UNWANTED="1")
+    settings = job("mine", TEST_TYPE="weekly", UNWANTED="1", LC_ALL="C", PYTHONUTF8=0)
     run = proctor.run("--components", "more.yaml", env=settings)
     assert run.statuses == {"t": "passed", "hangs": "timeout"}
     seen = variables(tmp_path / "env")
     assert seen["PYTHONPATH"].startswith(f"{tmp_path}/build/libexec/mine/python")
     assert (seen["THREADS"], seen["ROCM_PATH"]) == ("4", f"{tmp_path}/build")
+    assert (seen["MODE"], seen["CITY"]) == ("ON", "Zürich")
     assert "UNWANTED" not in seen
 
 

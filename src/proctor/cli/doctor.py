@@ -139,6 +139,10 @@ def _examine(target: Target) -> Iterator[str]:
     )
     for message, count in obstacles.most_common(OBSTACLES_SHOWN):
         yield f"{count} cannot run: {message}"
+    launchers = Counter(test.recipe.mpi.launcher for test in tests if test.recipe.mpi)
+    for launcher, count in launchers.items():
+        if not shutil.which(launcher):
+            yield f"{count} cannot run without {launcher}; install MPI, or use --skip-unavailable"
     if unbuilt := [test.name for test in tests if test.extras.unresolved]:
         names = ", ".join(unbuilt[:OBSTACLES_SHOWN])
         _show("missing", "programs", f"of {len(unbuilt)} entries, such as {names}; build them")

@@ -22,7 +22,8 @@ def execute(options: Options) -> int:
     if options.covers:
         document["uncovered"] = shown
     if options.json:
-        from proctor.reports.files import encode_json, write_document
+        from proctor.jsontext import encode_json
+        from proctor.reports.files import write_document
 
         write_document(options.json, encode_json(document))
     if options.json != "-":

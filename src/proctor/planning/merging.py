@@ -53,6 +53,7 @@ def merge(parts: Sequence[Part], fail_on_flaky: bool = False) -> Report:
         targets=runs[0].targets,
         jobs=sum(run.jobs for run in runs),
         version=__version__,
+        pinned=runs[0].pinned,
         errors=errors,
         isolated=sorted({test_id for run in runs for test_id in run.isolated}),
     )

@@ -1,5 +1,6 @@
 """Reading a test_categories.yaml of GoogleTest filters, and naming the other dialects."""
 
+import os
 import re
 import shlex
 from collections.abc import Iterable, Iterator
@@ -73,7 +74,7 @@ class _Node(NamedTuple):
         elif self.value is not None:
             if "\0" in str(self.value):
                 raise self.error("remove the NUL character")
-            yield str(self.value)
+            yield os.fsdecode(str(self.value).encode(errors="replace"))
 
     def matching(self, form: re.Pattern[str], allowed: str) -> list[str]:
         words = list(self.words())

@@ -1,6 +1,7 @@
 """What holds for every kind of target: multi-GPU labels, and one seed for binaries that sample."""
 
 import os
+import sys
 from collections.abc import Sequence
 
 from msgspec.structs import replace
@@ -39,8 +40,9 @@ def share_one_seed(targets: list[Target], options: Options, presets: Presets) ->
         if names:
             target.repeat_arguments += ["--seed", seed]
         seeded |= names
-    if seeded and options.command == "run":
-        messages.say(f"{', '.join(sorted(seeded))}: every process gets --seed {seed}")
+    if seeded and options.command in ("run", "list") and not options.quiet:
+        stream = messages.console_stream() if options.command == "run" else sys.stderr
+        messages.write(stream, f"{', '.join(sorted(seeded))}: every process gets --seed {seed}\n")
     elif not seeded and options.seed is not None:
         messages.warn(
             f"--seed has no effect: no test runs {' or '.join(flags)} without a seed of its own; "

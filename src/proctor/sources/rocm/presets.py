@@ -20,7 +20,7 @@ class Project(Struct, forbid_unknown_fields=True):
     folder: str = ""
     tier_folders: dict[str, str] = {}
     paths: dict[str, list[str]] = {}
-    env: dict[str, str | int | None] = {}
+    env: dict[str, str | int | float | None] = {}
     preflight: str | None = None
     requires_preflight: bool = False
     attempts: Annotated[int, Meta(ge=1, le=1000)] = 1
@@ -68,7 +68,7 @@ def load_presets(user_file: str | None) -> Presets:
 def _with_users(built_in: dict[str, Any], path: str) -> dict[str, Any]:
     from proctor import documents
 
-    users = _checked(documents.load(path), Presets, path)
+    users = _checked(documents.load(path, keep_spelling=True), Presets, path)
     sections: dict[str, type] = {"payloads": Project, "components": Project, "binaries": Binary}
     for section, kind in sections.items():
         for name, record in getattr(users, section).items():
@@ -79,14 +79,15 @@ def _with_users(built_in: dict[str, Any], path: str) -> dict[str, Any]:
 
 def _checked(data: object, kind: type[_Record], place: str) -> _Record:
     try:
-        return msgspec.convert(data, kind)
+        return msgspec.convert(data, kind, strict=False)
     except msgspec.ValidationError as error:
         keys = ", ".join(getattr(kind, "__struct_fields__", ()))
         raise ProctorError(f"{place}: {error}; the keys here are {keys}") from None
 
 
 def _project(section: dict[str, dict[str, Any]], name: str) -> Project:
-    return msgspec.convert(_overlay(section[EVERY_PROJECT], section.get(name, {})), Project)
+    record = _overlay(section[EVERY_PROJECT], section.get(name, {}))
+    return msgspec.convert(record, Project, strict=False)
 
 
 def _overlay(base: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:

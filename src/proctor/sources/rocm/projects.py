@@ -38,7 +38,7 @@ class Places(NamedTuple):
                 )
             return str(values[placeholder[1]])
 
-        return re.sub(r"\{(\w+)\}", value, text)
+        return re.sub(r"\{(\w+)\}", value, os.fsdecode(text.encode(errors="replace")))
 
 
 def environment(project: Project, places: Places) -> Environment:
