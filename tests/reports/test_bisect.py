@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from proctor.bisecting.search import Kind, investigate
 
 
-def suite(victim, size=60, **steps):
+def suite(victim, size=30, **steps):
     cases = [f"A.c{n} {steps.get(f'c{n}', '')}" for n in range(size)]
     return [*cases, f"Z.victim {victim}"]
 
@@ -29,7 +29,7 @@ def test_one_earlier_case_is_found_and_the_command_shows_it(proctor, puppet):
 
     run = proctor("bisect", "Z.victim")
     assert (run.code, blamed(run)) == (0, ["A.c17"])
-    assert binary.processes() <= 10 + math.ceil(math.log2(60)) + 2
+    assert binary.processes() <= 10 + math.ceil(math.log2(30)) + 2
 
     binary.forget()
     shown = subprocess.run(run.stdout.splitlines()[-1], shell=True, cwd="/", capture_output=True)
@@ -37,9 +37,9 @@ def test_one_earlier_case_is_found_and_the_command_shows_it(proctor, puppet):
 
 
 def test_two_cases_that_are_needed_together_make_it_crash(proctor, puppet):
-    proctor.run(puppet(suite("if=x if=y crash", c3="mark=x", c41="mark=y")), "-j1")
+    proctor.run(puppet(suite("if=x if=y crash", c3="mark=x", c21="mark=y")), "-j1")
     run = proctor("bisect", "puppet::Z.victim")
-    assert (run.code, blamed(run)) == (0, ["A.c3", "A.c41"])
+    assert (run.code, blamed(run)) == (0, ["A.c3", "A.c21"])
 
 
 def test_the_entrys_environment_is_part_of_the_command(proctor, puppet, tree):

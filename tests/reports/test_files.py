@@ -90,6 +90,12 @@ def test_report_repeats_the_last_run_or_a_named_one(proctor, mixed, tree):
     assert "  | broken" in named.stderr
 
 
+def test_report_does_not_destroy_the_result_that_it_reads(proctor, mixed):
+    run = proctor.run(mixed)
+    assert proctor("report", run.json_file, "--json", run.json_file).code == 1
+    assert run.statuses == {"good": "passed", "bäd": "failed"}
+
+
 def test_report_without_a_run_says_so(proctor, tmp_path):
     for arguments in ([], ["nowhere"], [tmp_path]):
         run = proctor("report", *arguments)

@@ -75,6 +75,19 @@ def test_failures_by_cause_then_search_and_filters(proctor, puppet, show):
     assert "failed: A.one" in show(java_script_enabled=False).inner_text("main")
 
 
+def test_the_log_tells_causes_apart_where_the_exit_code_does_not(proctor, tree, show):
+    said = {
+        "a": "error: no device 0x7f01",
+        "b": "error: out of memory",
+        "c": "error: no device 0x9",
+    }
+    lines = [f'add_test({name} sh -c "echo hello; echo {said[name]}; exit 1")' for name in said]
+    proctor("run", tree(*lines), "--html", "report.html")
+    page = show()
+    expect(page.locator(".cause .title")).to_contain_text(["no device", "out of memory"])
+    expect(page.locator(".cause").first.locator(".name")).to_have_text(["a", "c"])
+
+
 def test_output_names_and_attachments_stay_text(proctor, tree, tmp_path, show):
     markup = "</script><script>document.title='x'</script><!--<script><img src=x>{{7*7}}&lt;"
     (tmp_path / "said.html").write_bytes(markup.encode() + b"\xff")

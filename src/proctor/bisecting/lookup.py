@@ -28,13 +28,10 @@ def find_suspicion(state_dir: Path, name: str) -> Suspicion:
             return replace(found[0], command=replace(command, cwd=cwd))
         others.update(one.name for one in every)
     near = get_close_matches(name, others, n=1)
+    remedy = "one that fails with no case before it is broken, or merely unreliable"
     raise ProctorError(
-        f"in no run of {state_dir} did {name} fail after other cases in its process; "
-        + (
-            f"did you mean {near[0]}?"
-            if near
-            else "a failure that has no such past is the case's own"
-        )
+        f"no run in {state_dir} has a batch in which {name} failed after other cases; "
+        + (f"did you mean {near[0]}?" if near else remedy)
     )
 
 

@@ -42,7 +42,7 @@ def _explain(name: str, finding: Finding, trials: Trials) -> Iterator[str]:
             f"{name} is merely unreliable: it failed {finding.failures_alone} of {REPEATS} runs "
             f"alone, and {finding.failures_after} of {REPEATS} after {counted(len(cases), 'case')}."
         )
-        yield "No set of earlier cases is shown to be the cause. If it was mended since, all is well."
+        yield "No earlier case is shown to be the cause. --repeat until-fail:N may catch it again."
         return
     if finding.kind is Kind.FAILS_ALONE:
         yield f"{name} fails alone, in {REPEATS} runs of {REPEATS}, so it needs no earlier case."

@@ -4,21 +4,19 @@ from pathlib import Path
 
 from proctor.errors import ExitCode
 from proctor.options import Options
-from proctor.reports import files
+from proctor.reports import files, outcome
 from proctor.reports.summary import print_summary
 from proctor.results import Report
 from proctor.state import folders, journal
 
 
 def execute(options: Options) -> int:
-    report = _read(options)
-    if options.run_folder:
-        options.result_files = [options.run_folder]
     files.check_writable(options)
+    report = _read(options)
     print_summary(report, options)
     files.write_reports(report, options)
-    all_well = report.run.complete and report.run.exit_code == ExitCode.OK
-    return ExitCode.OK if all_well else ExitCode.TESTS_FAILED
+    passed = outcome.verdict(report, outcome.failures(report, options)) == "passed"
+    return ExitCode.OK if passed else ExitCode.TESTS_FAILED
 
 
 def _read(options: Options) -> Report:

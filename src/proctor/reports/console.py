@@ -9,7 +9,7 @@ from proctor.model import FAILURES, Status
 from proctor.options import Options
 from proctor.reports import terminal
 from proctor.reports.logs import read_excerpt, shorten
-from proctor.reports.outcome import never_started, totals
+from proctor.reports.outcome import details_of, never_started, totals
 from proctor.reports.text import counted, headline, one_line, printable, span
 from proctor.results import Result
 
@@ -78,7 +78,9 @@ class Console:
 
     def retrying(self, result: Result) -> None:
         if not self._quiet and (self._verbose or self._take_line(result)):
-            word = self._palette.paint("RETRY  ", terminal.YELLOW)
+            # Running a case alone to get its own log is no second chance.
+            word = "RETRY  " if details_of(result).failed_in is None else "RECHECK"
+            word = self._palette.paint(word, terminal.YELLOW)
             self._print([self._line(word, result, self._done), *self._output(result)])
 
     def show_log(self, title: str, log: str | None) -> None:

@@ -11,7 +11,7 @@ import msgspec
 from proctor.errors import ProctorError
 from proctor.jsontext import encode_json
 from proctor.options import Options
-from proctor.results import SCHEMA, Report
+from proctor.results import SCHEMA, Report, summarise
 
 STDOUT = "-"
 LARGEST_RESULT_FILE = 2**30
@@ -30,7 +30,8 @@ def check_writable(options: Options) -> None:
             raise ProctorError(f"--{other} and --{kind} both name {path}; give each its own file")
         with _explained(path):
             _refuse_tests(kind, path, options)
-    inputs = {os.path.realpath(path) for path in [options.timings, *options.result_files] if path}
+    read_later = [options.timings, options.run_folder, *options.result_files]
+    inputs = {os.path.realpath(path) for path in read_later if path}
     for path in _requested(options).values():
         with _explained(path):
             if _is_stream(path):
@@ -84,11 +85,13 @@ def read_report(path: str | Path) -> Report:
                 f"{path} has schema {schema}, and this proctor reads schema {SCHEMA}; "
                 "use the version of proctor that wrote it"
             )
-        return msgspec.json.decode(text, type=Report)
+        report = msgspec.json.decode(text, type=Report)
     except OSError as error:
         raise ProctorError(f"cannot read {path}: {error.strerror}; {remedy}") from None
     except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
         raise ProctorError(f"{path} is not a whole result file: {error}; {remedy}") from None
+    report.summary = summarise(report.tests)
+    return report
 
 
 def _requested(options: Options) -> dict[str, str]:

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from proctor import messages
 from proctor.options import Options
 from proctor.reports import outcome
+from proctor.reports.causes import Cause, group_by_cause
 from proctor.reports.logs import LogBudget, shorten
 from proctor.reports.text import clip, counted, one_line, printable, span
 from proctor.results import Report, Result
@@ -45,7 +46,7 @@ def _blocks(report: Report, options: Options) -> Iterator[str]:
     yield from map(_pre, outcome.run_errors(report, failed))
 
     logs = LogBudget(run.folder, LOG_BYTES, MOST_BYTES)
-    causes = outcome.group_by_cause(failed)
+    causes = group_by_cause(failed, run.folder)
     for cause in causes[:CAUSES_SHOWN]:
         yield _cause(cause, logs)
     if rest := sum(len(cause.failures) for cause in causes[CAUSES_SHOWN:]):
@@ -54,7 +55,7 @@ def _blocks(report: Report, options: Options) -> Iterator[str]:
         yield f"<p>Flaky: {_names(flaky)}</p>"
 
 
-def _cause(cause: outcome.Cause, logs: LogBudget) -> str:
+def _cause(cause: Cause, logs: LogBudget) -> str:
     first, *others = cause.failures
     title = f"<b>{first.status.value.replace('_', ' ')}</b> {_names([first])}"
     if others:

@@ -1,21 +1,13 @@
 """What every report says about a run, so that they cannot disagree."""
 
-import re
-from collections.abc import Iterable, Mapping
-from typing import NamedTuple
+from collections.abc import Mapping
 
 from proctor.model import FAILURES, Status
 from proctor.options import Options
-from proctor.reports.text import headline
 from proctor.results import Details, Report, Result
 
 NO_DETAILS = Details()
 NOVELTY = {False: "new", True: "known", None: ""}
-
-
-class Cause(NamedTuple):
-    title: str
-    failures: list[Result]
 
 
 def details_of(result: Result) -> Details:
@@ -68,24 +60,3 @@ def totals(counts: Mapping[str, int]) -> str:
         if (number := counts.get(status.value, 0)) or status is Status.PASSED
     ]
     return ", ".join(parts)
-
-
-def group_by_cause(failed: Iterable[Result]) -> list[Cause]:
-    causes: dict[tuple[Status, str], Cause] = {}
-    for result in failed:
-        key = (result.status, _signature(result))
-        if key not in causes:
-            causes[key] = Cause(headline(result.message, 200) or result.status.value, [])
-        causes[key].failures.append(result)
-    return list(causes.values())
-
-
-def _signature(result: Result) -> str:
-    """The assertion's place if the message has one, else its first line less what varies."""
-    first_line = result.message[:400].partition("\n")[0]
-    if never_started(result):
-        return first_line
-    if place := re.search(r"(?<!\S)\S+\.[A-Za-z+]+:\d+", first_line):
-        return place[0]
-    general = first_line.replace(f" {result.name}", "")
-    return re.sub(r"0x[0-9a-f]+|\d+\.\d+|\d{4,}", "", general)

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from proctor.options import Options
 from proctor.reports import outcome, terminal
+from proctor.reports.causes import group_by_cause
 from proctor.reports.console import LOG_BYTES, LOG_LINES
 from proctor.reports.logs import read_excerpt, shorten
 from proctor.reports.outcome import details_of, never_started, novelty
@@ -32,7 +33,7 @@ class _Summary:
 
     def lines(self) -> Iterator[str]:
         started = [result for result in self._failed if not never_started(result)]
-        for result in _one_of_each_cause_first(started)[:SHOWN_IN_FULL]:
+        for result in _one_of_each_cause_first(started, self._report.run.folder)[:SHOWN_IN_FULL]:
             yield from self._in_full(result)
         yield from self._unstarted()
         if not self._options.quiet:
@@ -77,7 +78,7 @@ class _Summary:
             yield f"  repeat: {one_line(details.repeat)}"
 
     def _unstarted(self) -> Iterator[str]:
-        causes = outcome.group_by_cause(filter(never_started, self._failed))
+        causes = group_by_cause(filter(never_started, self._failed), self._report.run.folder)
         for _, results in causes[:SHOWN_IN_FULL]:
             yield from self._in_full(results[0])
             if others := results[1:]:
@@ -135,11 +136,11 @@ class _Summary:
         return one_line(str(path.relative_to(here) if path.is_relative_to(here) else path))
 
 
-def _one_of_each_cause_first(failed: list[Result]) -> list[Result]:
+def _one_of_each_cause_first(failed: list[Result], folder: str) -> list[Result]:
     """So that a thousand failures of one assertion do not hide the one crash."""
     if len(failed) <= SHOWN_IN_FULL:
         return failed
-    causes = outcome.group_by_cause(failed)
+    causes = group_by_cause(failed, folder)
     return [
         cause.failures[turn]
         for turn in range(SHOWN_IN_FULL)

@@ -6,6 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from proctor.reports import outcome
+from proctor.reports.causes import group_by_cause
 from proctor.reports.logs import LogBudget
 from proctor.reports.text import one_line, printable
 from proctor.results import Details, Report, Result
@@ -21,11 +22,11 @@ ALL_ATTACHMENT_BYTES = 16_000_000
 def page_data(report: Report, failed: list[Result]) -> dict[str, object]:
     tests = report.tests
     position = {id(result): index for index, result in enumerate(tests)} if failed else {}
-    causes = outcome.group_by_cause(failed)
+    causes = group_by_cause(failed, report.run.folder)
     # The first of each cause gets room before the second of any.
     by_need = [cause.failures[0] for cause in causes] + failed + outcome.flaky(report)
     return {
-        "folder": one_line(report.run.folder),
+        "folder": one_line(report.run.folder.removeprefix(f"{report.run.cwd or '.'}/")),
         "duration": report.run.duration,
         "names": [one_line(result.name) for result in tests],
         "durations": [round(result.duration, 4) for result in tests],

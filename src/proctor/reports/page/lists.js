@@ -3,6 +3,7 @@
 
 const SLOWEST_SHOWN = 10;
 const PREVIEW_BYTES = 64000;
+const GOOGLETEST_BANNERS = /((?:^(?:\[[ =A-Z-]{10}\]|Note: Google Test| ?\d+ FAILED TEST).*\n?)+)/m;
 
 function paged(parent, items, pageSize, makeRow) {
   let shown = 0;
@@ -65,7 +66,9 @@ function pathView(path) {
 function logView(path) {
   if (!path) return element("span", "aside", "No output.");
   if (!logs.get(path)) return pathView(path);
-  const output = element("pre", "output", logs.get(path));
+  const parts = logs.get(path).split(GOOGLETEST_BANNERS);
+  const output = element("pre", "output");
+  parts.forEach((part, index) => output.append(index % 2 ? element("span", "banner", part) : part));
   // What went wrong is at the end.
   requestAnimationFrame(() => (output.scrollTop = output.scrollHeight));
   return element("div", "", output, pathView(path));
