@@ -53,4 +53,5 @@ def _signature(result: Result, line: str) -> str:
         return line
     if place := re.search(PLACE, line):
         return place[0]
-    return re.sub(VARYING, "", line.replace(f" {result.name}", ""))
+    words = (word for word in line.split() if word.strip("'\":,.") != result.name)
+    return re.sub(VARYING, "", " ".join(words))
