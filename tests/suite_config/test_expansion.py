@@ -41,7 +41,7 @@ def test_text(text, expected):
         ("""'$A' "$A" \\$A""", ["$A", "a", "$A"]),
         ("--in $SPACED/f $SPACED", ["--in", "x y/f", "x y"]),
         ('$FLAGS "$FLAGS" ${NO:--e 16}', ["-b", "8", "-b 8", "-e", "16"]),
-        ('$EMPTY "$EMPTY"', [""]),
+        ('$EMPTY $EMPTY${NO:-} "$EMPTY"', [""]),
         ("~/a '~/b'", ["/home/me/a", "~/b"]),
         ("a;b * >f #c", ["a;b", "*", ">f", "#c"]),
     ],

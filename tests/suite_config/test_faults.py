@@ -48,7 +48,7 @@ def test_05_no_rank_outlives_a_timeout_or_an_interrupt(site, interrupt):
     pids = site.folder / "pids"
     pids.touch()
     hang = site.script("hang", f"setsid sleep 600 &\necho $$ $! >> {pids}\nwait")
-    site.write(TWO_RANKS, block={"binary": hang, "timeout": 0 if interrupt else 5})
+    site.write(TWO_RANKS, block={"binary": hang, "timeout": 0 if interrupt else 8})
     process = site.proctor.start_run("-c", site.file, env=site.environment())
     wait_until(lambda: len(pids.read_text().split()) == 4)
     if interrupt:

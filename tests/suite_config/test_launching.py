@@ -35,7 +35,9 @@ def test_filters(site, puppet):
 def test_split_makes_a_test_of_each_case(site, puppet):
     binary = puppet(["A.one", "A.two fail", "B.one"])
     site.write({"name": "t", "test_filter": "A.*"}, block={"binary": str(binary), "is_gtest": True})
-    assert sorted(site.run("--split").statuses.values()) == ["failed", "passed"]
+    run = site.run("--split")
+    assert run.statuses == {"A.one": "passed", "A.two": "failed"}
+    assert f"{'t':40} {'A.two':40} FAILED" in run.stdout
 
 
 def test_the_summary_table(site):

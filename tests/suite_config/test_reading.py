@@ -57,6 +57,7 @@ def test_yaml_values_reach_a_test_as_written(site, encoding, line_end):
         ({"block": {"binary": None}}, 'test "t": binary is missing'),
         ({"suite": {"config": "C", "enabled": False}}, "test_suites[0].config: no configuration"),
         ({"env_variables": {"A": ["x"]}}, "env_variables.A: expected text or"),
+        ({"env_variables": {"A": None}}, 'for an empty value, write ""'),
         ({"env_variables": {"A=B": "x"}}, "cannot be the name of a variable"),
         ({"env_variables": {"A": "a\0b"}}, "env_variables.A: holds a NUL"),
         ({"paths": {"workdir": "${A:-x"}}, "paths.workdir: a ${ is not closed"),
@@ -71,6 +72,11 @@ def test_a_mistake_names_the_file_and_the_key(site, changes, message):
     assert run.code == 2
     assert "suite.json: " in run.stderr
     assert message in run.stderr
+
+
+def test_a_whole_number_may_have_a_point(site):
+    site.write(block={"num_ranks": 2.0})
+    assert " -np 2 " in site.dry_run()
 
 
 def test_an_unknown_key_warns_and_fails_check(site):

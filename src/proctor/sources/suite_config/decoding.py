@@ -54,6 +54,8 @@ class Decoder:
         choices = _choices(expected)
         if isinstance(value, Plain) and not any(_fits(value, kind) for kind, _ in choices):
             value = value.meaning
+        if isinstance(value, float) and not any(_fits(value, kind) for kind, _ in choices):
+            value = int(value) if value.is_integer() else value
         for kind, extra in choices:
             if _fits(value, kind):
                 return self._checked(value, kind, extra, path)
@@ -135,7 +137,9 @@ def _mismatch(value: object, kinds: list[inspect.Type]) -> str:
     words = [str(v) for kind in kinds if isinstance(kind, inspect.LiteralType) for v in kind.values]
     wanted = [KINDS[type(kind)][0] for kind in kinds if type(kind) in KINDS]
     wanted += [f'"{word}"' for word in words]
-    hint = ""
+    if "a number" in wanted and "a whole number" in wanted:
+        wanted.remove("a whole number")
+    hint = '; for an empty value, write ""' if value is None and "text" in wanted else ""
     if isinstance(value, str):
         needs_no_quotes = re.fullmatch(r"[\d.]+|true|false", value)
         hint = "; remove the quotes" if needs_no_quotes else suggest(value, words)

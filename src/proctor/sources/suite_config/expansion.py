@@ -10,6 +10,7 @@ MAX_LENGTH = 2**17
 
 NAME = r"[A-Za-z_][A-Za-z0-9_]*"
 REFERENCE = re.compile(rf"\$(?:({NAME})|\{{({NAME})(\}}|:?-))")
+SPECIAL = re.compile(r"""[$~'"\\]""")
 HOME = re.compile(r"~[\w.-]*(?=[/:}\s]|\Z)")
 
 
@@ -40,21 +41,26 @@ class Expander:
 
     def words(self, text: str) -> list[str]:
         """As a command's arguments. A value stays one word, unless it is a run of options."""
+        if not SPECIAL.search(text):
+            return text.split()
         words: list[str] = []
         position = 0
         while position < len(text):
             if text[position].isspace():
                 position += 1
                 continue
-            if REFERENCE.match(text, position):
-                value, end = self._reference(text, position, depth=0, needed=True)
-                if not text[end : end + 1].strip():
-                    words += value.split() if value.startswith("-") or not value else [value]
-                    position = end
-                    continue
-            word, position = self._word(text, position)
-            words.append(word)
+            word, end = self._word(text, position)
+            if word.startswith("-") and self._is_one_reference(text[position:end]):
+                words += word.split()
+            elif word or re.search("['\"]", text[position:end]):
+                words.append(word)
+            position = end
         return words
+
+    def _is_one_reference(self, text: str) -> bool:
+        if not REFERENCE.match(text):
+            return False
+        return self._reference(text, 0, depth=0, needed=False)[1] == len(text)
 
     def _word(self, text: str, position: int) -> tuple[str, int]:
         word, position = self._home(text, position)

@@ -96,7 +96,8 @@ class SuiteTarget(Target):
 
     def conclude(self, report: Report) -> None:
         options = self._options
-        suites = {entry.suite_name for entry in self._entries.values()}
+        # A case that --split has made has its test's name for a suite.
+        suites = {entry.suite_name for entry in self._entries.values()} | self._names.keys()
         results = [result for result in report.tests if result.suite in suites]
         if options.quiet or not results:
             return

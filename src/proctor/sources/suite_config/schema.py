@@ -26,6 +26,7 @@ def _adjust(node: object) -> None:
             free = f"^({COMMENT}|{EXTENSION})" if "properties" in node else f"^{COMMENT}"
             node["patternProperties"] = {free: {}}
         choices = node.get("anyOf", [])
+        choices.sort(key=repr)  # Their order differs between releases of msgspec.
         if choices and all(choice.keys() == {"type"} for choice in choices):
             node["type"] = [choice["type"] for choice in node.pop("anyOf")]
         # A preset's defaults come from its file, and those of other keys from a lower level.
