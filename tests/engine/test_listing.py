@@ -138,6 +138,18 @@ def test_cases_that_a_fixture_generates_are_found(proctor, puppet, tree, tmp_pat
     assert run.statuses == {"generate": "passed", "A.a": "passed", "A.generated": "failed"}
 
 
+def test_new_cases_are_isolated_too(proctor, puppet):
+    binary = puppet(["A.a"])
+    assert proctor.run(binary).code == 0
+    binary.rewrite(["A.a", "A.b mark=x", "A.c if=x fail"])
+    assert proctor.run(binary, "-j1", "--isolate").code == 0
+
+
+def test_a_filter_that_holds_only_disabled_cases_is_skipped(proctor, puppet, tree):
+    folder = tree(f"add_test(off {puppet(NAMES)} --gtest_filter=*DISABLED*)")
+    assert proctor.run(folder).statuses == {"off": "skipped"}
+
+
 def test_a_dry_run_starts_no_test_and_says_what_runs_whole(proctor, puppet, tree, tmp_path):
     binary = puppet(["A.a", "A.b"])
     folder = tree(

@@ -96,6 +96,22 @@ def test_it_refuses_after_a_shared_library_changed(proctor, puppet, tmp_path):
     assert "libm.so.6 has changed" in proctor.run(binary, "--resume", env=env).stderr
 
 
+def test_another_run_in_between_does_not_get_in_the_way(proctor, puppet):
+    binary = puppet(["A.fails fail", "A.hangs first=1 hang"])
+    kill_when(proctor, lambda: "A.hangs" in binary.ran(), binary, "-j1", "--isolate")
+    assert proctor.run(binary, "--only", "puppet::A.fails").code == 1
+    run = proctor.run(binary, "-j1", "--isolate", "--resume")
+    assert run.statuses == {"A.fails": "failed", "A.hangs": "passed"}
+
+
+def test_a_run_killed_before_its_plan_starts_again(proctor, puppet, tmp_path):
+    binary = puppet(["A.a"])
+    assert proctor.run(binary, "--shard", "1/1").code == 0
+    binary.rewrite([f"@start first=1 touch={tmp_path}/listing hang", "A.a fail"])
+    kill_when(proctor, (tmp_path / "listing").exists, binary, "--shard", "1/1")
+    assert proctor.run(binary, "--shard", "1/1", "--resume").statuses == {"A.a": "failed"}
+
+
 def test_there_must_be_a_run_to_resume(proctor, puppet):
     run = proctor.run(puppet(["A.a"]), "--resume")
     assert run.code == 2

@@ -42,6 +42,9 @@ def _execute(arguments: dict[str, Any]) -> int:
         place = f"{error.filename}: " if error.filename else ""
         messages.error(f"{place}{error.strerror or error}")
         return ExitCode.ERROR
+    except UnicodeEncodeError as error:
+        messages.error(f"cannot pass on {error.object!r} in this locale; set LC_ALL=C.UTF-8")
+        return ExitCode.ERROR
     except Interrupted as interruption:
         return interruption.exit_code
     except KeyboardInterrupt:

@@ -3,6 +3,7 @@
 import os
 from contextlib import suppress
 from pathlib import Path
+from typing import NamedTuple
 
 from proctor import messages
 from proctor.errors import ProctorError
@@ -11,11 +12,31 @@ from proctor.planning import inherited
 from proctor.sources.discovery import load_targets
 from proctor.sources.target import Target
 
+SELECTING_OPTIONS = (
+    "include", "exclude", "labels", "exclude_labels", "gtest_filter", "test_name", "suite_name",
+    "tier", "shard", "only", "last_failed", "rerun_failed", "split", "scope", "build_config",
+)  # fmt: skip
+SELECTING_VARIABLES = ("TEST_TYPE", "SHARD_INDEX", "GTEST_SHARD_INDEX", "GTEST_FILTER")
+
+
+class RunKeys(NamedTuple):
+    """What tells a run from the others in its state folder."""
+
+    targets: str
+    selection: str
+
+    @classmethod
+    def of(cls, options: Options) -> "RunKeys":
+        places = [os.path.abspath(target) for target in options.targets or ["."]]
+        targets = ascii((places, os.environ.get("TEST_COMPONENT")))
+        flags = [getattr(options, name) for name in SELECTING_OPTIONS]
+        return cls(targets, ascii((targets, flags, [*map(os.environ.get, SELECTING_VARIABLES)])))
+
 
 def load(options: Options) -> list[Target]:
-    inherited.apply_before_loading(options)
     if options.seed is None and (options.resume or options.last_failed or options.rerun_failed):
         options.seed = _last_seed(options)
+    inherited.apply_before_loading(options)
     targets = load_targets(options)
     inherited.apply_shard(options)
     for target in targets:
@@ -24,18 +45,15 @@ def load(options: Options) -> list[Target]:
     return targets
 
 
-def command_key(options: Options) -> str:
-    """Tells the runs of these targets from others in the state folder."""
-    places = [os.path.abspath(target) for target in options.targets or ["."]]
-    return "\0".join([*places, os.environ.get("TEST_COMPONENT", "")])
-
-
-def earlier_run(options: Options) -> Path:
+def earlier_run(options: Options, keys: RunKeys) -> Path:
     from proctor.state import folders
 
     if options.resume and options.output:
         return Path(options.output).absolute()
-    return folders.last_run(Path(options.state_dir), command_key(options))
+    if options.resume:
+        with suppress(ProctorError):
+            return folders.last_run(Path(options.state_dir), keys.selection)
+    return folders.last_run(Path(options.state_dir), keys.targets)
 
 
 def _last_seed(options: Options) -> int | None:
@@ -43,6 +61,6 @@ def _last_seed(options: Options) -> int | None:
     from proctor.state import journal
 
     with suppress(ProctorError, OSError, ValueError):
-        pinned = journal.read(earlier_run(options)).run.pinned
+        pinned = journal.read(earlier_run(options, RunKeys.of(options))).run.pinned
         return int(pinned[pinned.index("--seed") + 1])
     return None

@@ -19,10 +19,11 @@ def execute(options: Options) -> int:
 
     # First of all, so that no failure below can leave an earlier run's green report in place.
     check_writable(options)
+    keys = loading.RunKeys.of(options)
     targets = loading.load(options)
     if options.skip_tests:
         return _only_build_and_cover(targets, options)
-    return _run(targets, options)
+    return _run(targets, options, keys)
 
 
 def _check_flags(options: Options) -> None:
@@ -36,24 +37,21 @@ def _check_flags(options: Options) -> None:
         raise ProctorError("--slurm-args needs --slurm; add --slurm NODES")
 
 
-def _run(targets: list[Target], options: Options) -> int:
+def _run(targets: list[Target], options: Options, keys: loading.RunKeys) -> int:
     from proctor.running.session import Session
     from proctor.state import folders, journal
 
     state_dir = Path(options.state_dir)
-    folder = loading.earlier_run(options) if options.resume else _new_folder(targets, options)
-    if options.resume:
-        journal.read(folder)
+    folder = loading.earlier_run(options, keys) if options.resume else _new_folder(targets, options)
     log = journal.Journal(folder, append=options.resume)
-    # Read again under the lock, which a run that was just killed may have held.
-    past = journal.read(folder) if options.resume else None
-    if not options.resume:
+    past = None if log.is_empty else journal.read(folder)
+    if past is None:
         folders.clear(folder)
-    session = Session(targets, options, folder, log, past)
+    # At once, lest a --resume after an early kill take up an older run.
+    folders.remember(state_dir, folder, [keys.selection])
     try:
-        return session.run(
-            lambda: folders.remember(state_dir, folder, loading.command_key(options))
-        )
+        session = Session(targets, options, log, past)
+        return session.run(lambda: folders.remember(state_dir, folder, [keys.targets, None]))
     finally:
         folders.prune(state_dir)
 

@@ -75,14 +75,14 @@ class Observer:
             if not channel.trusted:
                 trace.passed = None
             return trace
-        if channel.trusted and not trace.cases and trace.passed:
-            # A global set-up skipped. Only the report says which cases the filter held.
+        # After a skip in the global set-up, only the report says which cases the filter held.
+        ran_nothing = trace.passed and not trace.cases
+        if ran_nothing or not (channel.trusted or report.agree(trace, written)):
             for case in written.cases:
-                case.ending, case.message = Ending.SKIPPED, trace.setup_message or ""
-            return written
-        if not channel.trusted and not report.agree(trace, written):
-            for case in written.cases:
-                case.message = case.message or trace.setup_message or ""
+                if ran_nothing and channel.trusted:
+                    case.ending = Ending.SKIPPED
+                if case.ending is Ending.SKIPPED:
+                    case.message = trace.setup_message or ""
             return written
         report.confirm(trace, written)
         return trace

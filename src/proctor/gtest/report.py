@@ -52,6 +52,8 @@ def read_trace(path: Path) -> Trace | None:
             trace.teardown_message = message or trace.teardown_message
         elif case.status == "RUN":
             trace.cases.append(CaseRun(name, _ending(case), _seconds(case.time), message))
+    if not trace.cases and any(case.status == "NOTRUN" for _, case in _cases(report)):
+        trace.setup_message = "all its cases are disabled"
     return trace
 
 

@@ -1,5 +1,6 @@
 """From targets and options to the tests of one run: select, prepare, split, shard."""
 
+from collections import Counter
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import cache
@@ -64,6 +65,8 @@ class Planner:
         if self._support:
             direct |= self._expand([entry for entry in entries if entry.id in self._support])
             tests = [test for entry in entries for test in direct.get(entry.id, ())]
+        if any("::" in entry.name for entry in entries):
+            _check_ids(tests)
         if cycle := find_cycle([cases[0] for cases in direct.values() if cases]):
             raise ProctorError(
                 f"these tests wait for each other: {' -> '.join(test.name for test in cycle)}; "
@@ -195,3 +198,9 @@ class Planner:
         else:
             cause = "check the selection against `proctor list`"
         return NothingSelected(f"no test is selected: {cause}")
+
+
+def _check_ids(tests: list[Test]) -> None:
+    for test_id, count in Counter(test.id for test in tests).most_common(1):
+        if count > 1:
+            raise ProctorError(f"an entry and a split case both have the id {test_id}; rename one")

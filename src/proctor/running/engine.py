@@ -11,6 +11,7 @@ from proctor.judging.judge import Decision, Judge
 from proctor.model import FAILURES, NO_EXTRAS, Obstacle, Status, Test
 from proctor.options import Options
 from proctor.planning.planner import Planner
+from proctor.planning.sharing import cases_to_isolate
 from proctor.reports.console import Running
 from proctor.results import Process, Result
 from proctor.running.backend import Backend
@@ -44,8 +45,6 @@ class Engine:
     relisting: Relisting
     fixtures: Fixtures
     recorder: Recorder
-    epoch: float
-    """The monotonic time at which the run began."""
 
     def __post_init__(self) -> None:
         self.signal: int | None = None
@@ -75,7 +74,6 @@ class Engine:
             if time.monotonic() >= self._next_tick:
                 self._tick()
             self._fill()
-        self.recorder.add(self.judge.close().results, [])
 
     def _fill(self) -> None:
         while not self.signal:
@@ -104,9 +102,9 @@ class Engine:
 
     def _is_still_wanted(self, batch: Batch) -> bool:
         """Settles the tests that need no process after all."""
-        if self.relisting.gone and not self.judge.is_waiting_for(batch):
-            self._finish([test for test in batch.tests if test.id in self.relisting.gone])
-            batch.tests = [test for test in batch.tests if test.id not in self.relisting.gone]
+        if self.recorder.gone and not self.judge.is_waiting_for(batch):
+            self._finish([test for test in batch.tests if test.id in self.recorder.gone])
+            batch.tests = [test for test in batch.tests if test.id not in self.recorder.gone]
             if not batch.tests:
                 return False
         first = batch.tests[0]
@@ -149,7 +147,7 @@ class Engine:
         claims = launch.grant.claims
         decision = self.judge.judge(batch, outcome)
         self.recorder.annotate(decision, job, outcome, claims[0].node)
-        start = flight.started - self.epoch
+        start = flight.started - self.recorder.epoch
         process = Process(
             job.number, job.label, claims[0].worker, round(start, 4),
             round(start + outcome.seconds, 4), len(batch.tests), round(outcome.startup, 4),
@@ -168,7 +166,7 @@ class Engine:
                 added, removed, held = self.relisting.reconcile(task, outcome, known)
                 self.recorder.amend(added, removed)
                 self.fixtures.add(added)
-                self.scheduler.add(added)
+                self.scheduler.add(added, cases_to_isolate(added, self.options, frozenset()))
                 self._apply(Decision(held))
         except ProctorError as error:
             self._stop(error)
@@ -176,7 +174,7 @@ class Engine:
 
     def _apply(self, decision: Decision, process: Process | None = None) -> None:
         tests, results = self.recorder.tests, decision.results
-        if self.relisting.is_pending or self.relisting.gone:
+        if self.relisting.is_pending or self.recorder.gone:
             results = [result for result in results if self._is_current(result)]
         ended = [tests[result.id] for result in results if result.id in tests]
         for test, result in ((tests.get(one.id), one) for one in results):
@@ -192,7 +190,7 @@ class Engine:
 
     def _is_current(self, result: Result) -> bool:
         test = self.recorder.tests.get(result.id)
-        if test and result.id in self.relisting.gone and not result.attempts:
+        if test and result.id in self.recorder.gone and not result.attempts:
             self._finish([test])
             return False
         return not (test and self.relisting.holds(test, result))

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from proctor.execution.jobs import Outcome
 from proctor.execution.output import log_name
+from proctor.gtest.trace import Ending
 from proctor.model import FAILURES, Test
 from proctor.options import Options
 from proctor.results import Result, details_for
@@ -60,6 +61,20 @@ def attach_files(folder: Path, test: Test, result: Result) -> None:
         except OSError as error:
             note = f"cannot attach {file}: {error.strerror or error}"
             result.message = f"{result.message}\n{note}".strip()
+
+
+def case_counts(outcome: Outcome) -> dict[str, str]:
+    """Of an entry that ran whole."""
+    counts: dict[str, int] = {}
+    if outcome.ranks:
+        from proctor.judging import ranks
+
+        counts = ranks.case_counts(outcome.ranks)
+    elif outcome.trace:
+        endings = [case.ending for case in outcome.trace.cases]
+        passed, skipped = endings.count(Ending.PASSED), endings.count(Ending.SKIPPED)
+        counts = {"passed": passed, "failed": len(endings) - passed - skipped, "skipped": skipped}
+    return {f"cases {ending}": str(number) for ending, number in counts.items()}
 
 
 class Repeater:

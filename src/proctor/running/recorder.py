@@ -1,11 +1,12 @@
 """Takes each verdict to the journal and the console, and keeps it for the reports."""
 
-from pathlib import Path
+import time
 
 from proctor.execution.jobs import Job, Outcome
-from proctor.gtest.trace import CaseRun, Ending
+from proctor.gtest.trace import CaseRun
 from proctor.judging.judge import Decision
 from proctor.model import FAILURES, Status, Test
+from proctor.options import Options
 from proctor.reports.console import Console
 from proctor.results import Details, Process, Result, details_for
 from proctor.running import evidence
@@ -19,20 +20,23 @@ class Recorder:
     def __init__(
         self,
         tests: list[Test],
-        folder: Path,
+        options: Options,
         journal: Journal,
-        console: Console,
-        repeater: evidence.Repeater,
         memory: Memory,
+        pinned: list[str],
     ) -> None:
         self.tests = {test.id: test for test in tests}
         self.results: dict[str, Result] = {}
         self.processes: list[Process] = []
         self.startups: dict[str, float] = {}
         self.journal = journal
-        self.console = console
-        self._folder = folder
-        self._repeater = repeater
+        self.console = Console(options, journal.folder)
+        self.epoch = time.monotonic()
+        """When the run began; for a resumed run, as if it had not paused."""
+        self.gone: set[str] = set()
+        """Ids that only a stale list of cases had."""
+        self._folder = journal.folder
+        self._repeater = evidence.Repeater(options, pinned)
         self._memory = memory
         self._earlier_failures: set[str] = set()
 
@@ -50,8 +54,8 @@ class Recorder:
             if result.process != job.number:
                 continue
             result.node = node or None
-            if outcome.trace and job.recipe.gtest and job.recipe.gtest.strict:
-                details_for(result).measurements = _case_counts(outcome.trace.cases)
+            if job.recipe.gtest and job.recipe.gtest.strict:
+                details_for(result).measurements = evidence.case_counts(outcome)
             if result.status not in GREEN and shared and (test := self.tests.get(result.id)):
                 evidence.cut_own_log(self._folder, test, result, outcome)
                 if result.details and result.details.failed_in == job.number:
@@ -90,6 +94,7 @@ class Recorder:
 
     def amend(self, added: list[Test], removed: list[str]) -> None:
         self.tests.update((test.id, test) for test in added)
+        self.gone.update(removed)
         removed = [
             key for key in removed if key not in self.results or not self.results[key].attempts
         ]
@@ -99,8 +104,8 @@ class Recorder:
             self.journal.add(Amended(planned(added), removed))
             self.console.expect(len(added) - len(removed))
 
-    def in_plan_order(self, gone: set[str]) -> list[Result]:
-        tests = self.tests
+    def in_plan_order(self) -> list[Result]:
+        tests, gone = self.tests, self.gone
         if gone:
             tests = {
                 key: test for key, test in tests.items() if key in self.results or key not in gone
@@ -124,10 +129,3 @@ class Recorder:
         else:
             children = "; ".join(outcome.leaked)
             self.console.note(f"A case of {job.label} leaked a child, now removed: {children}")
-
-
-def _case_counts(cases: list[CaseRun]) -> dict[str, str]:
-    passed = sum(case.ending is Ending.PASSED for case in cases)
-    skipped = sum(case.ending is Ending.SKIPPED for case in cases)
-    counts = {"passed": passed, "failed": len(cases) - passed - skipped, "skipped": skipped}
-    return {f"cases {ending}": str(number) for ending, number in counts.items()}

@@ -22,8 +22,6 @@ class Changes(NamedTuple):
 
 class Relisting:
     def __init__(self, plan: Plan, planner: Planner, folder: Path) -> None:
-        self.gone: set[str] = set()
-        """Ids that only the stale list had."""
         self._planner = planner
         self._folder = folder
         self._sharded = plan.shard is not None
@@ -75,7 +73,6 @@ class Relisting:
             return Changes([], [], self.give_up(task))
         fresh = self._planner.cases(self._entries[task.entry], listed)
         known, current = {test.id for test in planned}, {test.id for test in fresh}
-        self.gone |= known - current
         added = [test for test in fresh if test.id not in known]
         return Changes(added, sorted(known - current), self.give_up(task))
 

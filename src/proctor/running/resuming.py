@@ -8,8 +8,9 @@ from contextlib import suppress
 from proctor import tools
 from proctor.errors import ProctorError
 from proctor.gtest.variables import child_environment
+from proctor.judging.judge import Judge
 from proctor.model import Recipe, Status, Test
-from proctor.results import Result
+from proctor.running.recorder import Recorder
 from proctor.state.journal import Recorded
 
 COMMANDS = ""
@@ -47,15 +48,20 @@ def check_unchanged(recorded: Recorded, tests: list[Test]) -> None:
     raise ProctorError(f"cannot resume {recorded.run.folder}: {cause}; run it without --resume")
 
 
-def final_results(recorded: Recorded) -> list[Result]:
-    return [
-        result
-        for result in recorded.results.values()
-        if result.status is not Status.NOT_RUN and not result.provisional
-    ]
+def take_up(past: Recorded, tests: list[Test], recorder: Recorder, judge: Judge) -> list[Test]:
+    """Restores the final verdicts and the open failures. Returns the tests that are left to run."""
+    judged = (result for result in past.results.values() if result.status is not Status.NOT_RUN)
+    recorder.resume_from([result for result in judged if not result.provisional], past.processes)
+    for test_id, setback in past.setbacks.items():
+        if test_id not in recorder.results and test_id in recorder.tests:
+            recorder.add(judge.recall(recorder.tests[test_id], setback).results, [])
+    unfinished = [test for test in tests if test.id not in recorder.results]
+    done = len(tests) - len(unfinished)
+    recorder.console.note(f"Resuming {past.run.folder}: {done:,} of its tests have their verdicts")
+    return _with_their_fixtures(unfinished, tests)
 
 
-def with_their_fixtures(unfinished: list[Test], tests: list[Test]) -> list[Test]:
+def _with_their_fixtures(unfinished: list[Test], tests: list[Test]) -> list[Test]:
     """What a set-up started has not survived, so it runs again, and so does its clean-up."""
     wanted = {test.id for test in unfinished}
     providers = [t for t in tests if t.links.sets_up or t.links.cleans_up or t.extras.preflight]

@@ -109,6 +109,7 @@ class Capacity:
         self._open = dict(self._hosts)
         self._locks: set[str] = set()
         self._running = 0
+        self._lost = 0
         self._serial = False
         self.slots = sum(node.slots for node in nodes)
 
@@ -124,20 +125,22 @@ class Capacity:
     def remove(self, node: str) -> None:
         self.slots -= self._hosts.pop(node).node.slots
         self._open.pop(node, None)
+        self._lost += 1
 
     def obstacle(self, needs: Needs) -> Obstacle | None:
         """Why these needs can never be met."""
         wanted = self._node_count(needs)
-        if wanted > len(self._hosts):
-            message = f"it needs {wanted} nodes, and the run has {len(self._hosts)}"
-            return Obstacle(
-                Status.NOT_RUN, message if self._hosts else "no node is left", wanted > 1
-            )
         nodes = [host.node for host in self._hosts.values()]
         roomy = [node for node in nodes if node.gpus is None or len(node.gpus) >= needs.gpus]
         if len(roomy) < wanted:
-            have = sorted((len(node.gpus or ()) for node in nodes), reverse=True)[wanted - 1]
-            return Obstacle(Status.NOT_RUN, f"it needs {needs.gpus} GPUs and has {have}", True)
+            if self._lost:
+                return Obstacle(Status.NOT_RUN, f"too few nodes are left, with {self._lost} lost")
+            if len(nodes) < wanted:
+                lack = f"it needs {wanted} nodes, and the run has {len(nodes)}"
+            else:
+                have = sorted((len(node.gpus or ()) for node in nodes), reverse=True)[wanted - 1]
+                lack = f"it needs {needs.gpus} GPUs and has {have}"
+            return Obstacle(Status.NOT_RUN, lack, machine_lacks=True)
         if _Host(roomy[0], self._spec).offer(needs, whole=False) is None:
             return Obstacle(Status.NOT_RUN, "the resource spec can never meet its RESOURCE_GROUPS")
         return None

@@ -32,7 +32,7 @@ Priority = tuple[float, ...]
 class Advice(Struct):
     """What is known of the tests before they run. Keys are test ids."""
 
-    alone: Set[str] = frozenset()
+    alone: set[str] = set()
     """Cases that get a process of their own."""
     durations: Mapping[str, float] = {}
     failed: Set[str] = frozenset()
@@ -90,7 +90,8 @@ class Scheduler:
             self._note_places(tests)
         self.add(tests)
 
-    def add(self, tests: list[Test]) -> None:
+    def add(self, tests: list[Test], alone: Iterable[str] = ()) -> None:
+        self._advice.alone.update(alone)
         self._enqueue(self._dependencies.admit(tests))
 
     def requeue(self, batch: Batch) -> None:

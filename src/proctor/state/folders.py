@@ -52,8 +52,8 @@ def clear(folder: Path) -> None:
             log.unlink()
 
 
-def remember(state_dir: Path, folder: Path, command_key: str) -> None:
-    for pointer in _pointer(state_dir, None), _pointer(state_dir, command_key):
+def remember(state_dir: Path, folder: Path, keys: list[str | None]) -> None:
+    for pointer in (_pointer(state_dir, key) for key in keys):
         with suppress(OSError):
             pointer.parent.mkdir(parents=True, exist_ok=True)
             unfinished = pointer.with_name(f"{pointer.name}.{os.urandom(4).hex()}")
@@ -61,11 +61,11 @@ def remember(state_dir: Path, folder: Path, command_key: str) -> None:
             unfinished.replace(pointer)
 
 
-def last_run(state_dir: Path, command_key: str | None = None) -> Path:
-    """The last run of all, or of the same targets."""
-    folder = _pointer(state_dir, command_key).resolve()
+def last_run(state_dir: Path, key: str | None = None) -> Path:
+    """The last run that was remembered under this key. None is that of every run."""
+    folder = _pointer(state_dir, key).resolve()
     if not (folder / journal.FILE_NAME).is_file():
-        of = "" if command_key is None else " of these targets"
+        of = "" if key is None else " of these targets"
         raise ProctorError(
             f"{state_dir} holds no run{of}; use `proctor run` first, or give its --state-dir"
         )
@@ -76,7 +76,9 @@ def prune(state_dir: Path) -> None:
     with suppress(OSError):
         runs = [run for run in (state_dir / "runs").iterdir() if RUN_NAME.fullmatch(run.name)]
         runs.sort(key=lambda run: run.stat().st_mtime)
-        for run in runs[:-RUNS_KEPT]:
+        unplanned = [run for run in runs if journal.is_empty(run)]
+        planned = [run for run in runs if run not in unplanned]
+        for run in planned[:-RUNS_KEPT] + unplanned[:-RUNS_KEPT]:
             if not journal.is_in_use(run):
                 shutil.rmtree(run, ignore_errors=True)
         for pointer in (state_dir / "last-of").iterdir():
@@ -84,7 +86,7 @@ def prune(state_dir: Path) -> None:
                 pointer.unlink()
 
 
-def _pointer(state_dir: Path, command_key: str | None) -> Path:
-    if command_key is None:
+def _pointer(state_dir: Path, key: str | None) -> Path:
+    if key is None:
         return state_dir / "last"
-    return state_dir / "last-of" / hashlib.sha256(os.fsencode(command_key)).hexdigest()[:16]
+    return state_dir / "last-of" / hashlib.sha256(os.fsencode(key)).hexdigest()[:16]

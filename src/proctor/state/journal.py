@@ -79,11 +79,13 @@ class Journal:
     """Holds the run folder's lock. A disk that fills up costs the journal, not the run."""
 
     def __init__(self, folder: Path, append: bool) -> None:
-        self._path = folder / FILE_NAME
+        self.folder = folder
+        self._path = _existing(folder) if append else folder / FILE_NAME
         self._file: int | None = os.open(self._path, os.O_RDWR | os.O_CREAT | os.O_APPEND, 0o666)
         self._unsynced = False
         _lock(self._file, folder)
-        if append:
+        self.is_empty = not append or is_empty(folder)
+        if not self.is_empty:
             # The last line may be torn.
             self._write(b"\n")
         else:
@@ -161,9 +163,7 @@ def in_plan_order(tests: Mapping[str, Planned | Test], known: dict[str, Result])
 
 
 def read(folder: Path) -> Recorded:
-    path = folder / FILE_NAME
-    if not path.is_file():
-        raise ProctorError(f"{folder} is not a run folder: it has no {FILE_NAME}")
+    path = _existing(folder)
     decoder: msgspec.json.Decoder[Record] = msgspec.json.Decoder(Record)
     with open(path, "rb") as lines:
         first = lines.readline()
@@ -196,6 +196,12 @@ def read_report(folder: Path) -> Report:
     return make_report(run, results, recorded.processes)
 
 
+def is_empty(folder: Path) -> bool:
+    """Its run ended before it had a plan."""
+    path = folder / FILE_NAME
+    return path.is_file() and path.stat().st_size == 0
+
+
 def is_in_use(folder: Path) -> bool:
     try:
         with open(folder / FILE_NAME, "r+b") as file:
@@ -203,6 +209,12 @@ def is_in_use(folder: Path) -> bool:
     except OSError as error:
         return isinstance(error, BlockingIOError)
     return False
+
+
+def _existing(folder: Path) -> Path:
+    if not (folder / FILE_NAME).is_file():
+        raise ProctorError(f"{folder} is not a run folder: it has no {FILE_NAME}")
+    return folder / FILE_NAME
 
 
 def _lock(file: int, folder: Path) -> None:
