@@ -20,7 +20,7 @@ STATUSES = {
     "Exception": "crashed",
 }
 RESULT_LINE = re.compile(
-    rf"Test +#\d+: (.*?) \.+ *(?:\*\*\*)?({'|'.join(map(re.escape, STATUSES))})"
+    rf"Test +#\d+: (.*?) \.+[\w ]*?(?:\*\*\*)?({'|'.join(map(re.escape, STATUSES))})"
 )
 
 
@@ -117,7 +117,8 @@ class Pair:
         # CTest calls a pass on a later attempt a pass.
         statuses = {name: word.replace("flaky", "passed") for name, word in ours.statuses.items()}
         assert theirs.statuses, theirs.output
-        assert statuses == theirs.statuses, ours.output + theirs.output
-        assert self.written == expected
+        differing = sorted(statuses.items() ^ theirs.statuses.items())
+        assert not differing, f"{differing}\n{ours.output}\n{theirs.output}"
+        assert self.written == expected, f"proctor: {self.written}\nctest:   {expected}"
         assert ours.code == (1 if theirs.code else 0), ours.output + theirs.output
         return ours

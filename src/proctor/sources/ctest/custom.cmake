@@ -13,3 +13,6 @@ foreach(_proctor_list PRE_TEST POST_TEST TESTS_IGNORE)
     file(APPEND "${_proctor_scratch}/${_proctor_list}" "${_proctor_item}${_proctor_separator}")
   endforeach()
 endforeach()
+
+# Otherwise an old ctest goes on to run a dashboard.
+set(CTEST_RUN_CURRENT_SCRIPT OFF)

@@ -7,8 +7,9 @@ from pathlib import Path
 
 from proctor import tools
 from proctor.errors import ProctorError
+from proctor.gtest.variables import child_environment
 from proctor.model import Environment
-from proctor.sources.ctest.environment import applied, difference
+from proctor.sources.ctest.environment import difference
 from proctor.sources.ctest.scripts import complaint, run_ctest, scratch_script
 
 SEPARATOR = "\x1e"
@@ -43,7 +44,7 @@ class Custom:
             self.output += os.fsencode(f"$ {command}\n")
             try:
                 argv = shlex.split(command) or [""]
-                finished = tools.run(argv, cwd=self._tree, env=applied(self.env))
+                finished = tools.run(argv, cwd=self._tree, env=child_environment(self.env))
             except (ProctorError, ValueError) as error:
                 return f"`{command}` did not start: {error}"
             said = finished.stdout + finished.stderr

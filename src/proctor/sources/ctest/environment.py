@@ -8,11 +8,6 @@ from proctor.model import Environment
 SEPARATORS = {"string": "", "path_list": ":", "cmake_list": ";"}
 
 
-def applied(changes: Environment) -> dict[str, str]:
-    merged = {**os.environ, **dict(changes)}
-    return {name: value for name, value in merged.items() if value is not None}
-
-
 def difference(before: bytes, after: bytes) -> Environment:
     """What changed between two dumps of an environment, each a list of NUL-ended settings."""
     old, new = (dict(assignments(os.fsdecode(dump).split("\0"))) for dump in (before, after))

@@ -6,18 +6,20 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from proctor.errors import ProctorError
+from proctor.gtest.variables import child_environment
 from proctor.model import Environment, Ids, Obstacle, Recipe, Status, Test
 from proctor.options import Options
 from proctor.sources.ctest import settings
 from proctor.sources.ctest.commands import with_command
 from proctor.sources.ctest.custom import Custom
 from proctor.sources.ctest.dependencies import Dependencies
-from proctor.sources.ctest.environment import applied
 from proctor.sources.ctest.generated_spec import broken_rule
 from proctor.sources.ctest.late import LateCommands
 from proctor.sources.ctest.listing import NOT_AVAILABLE, Entry, Lister
 from proctor.sources.ctest.properties import Template, Templates
 from proctor.sources.ctest.target import CTestTarget
+
+GROUP_COUNT = "CTEST_RESOURCE_GROUP_COUNT"
 
 
 def load(
@@ -41,6 +43,9 @@ def load(
     if ignored := set(custom.ignored):
         listing.entries = [entry for entry in listing.entries if entry.name not in ignored]
     inherited = custom.env + listing.env
+    if GROUP_COUNT in os.environ:
+        # Its absence is how a test knows that there is no resource spec.
+        inherited += ((GROUP_COUNT, None),)
 
     # Two trees may have one name, and their fixtures must stay apart.
     fixture_prefix = ids.make(suite)
@@ -62,7 +67,9 @@ def load(
         suite=suite,
         custom=custom,
         spec_file=_spec_file(tree, options.resource_spec_file, listing.resource_spec_file),
-        late=LateCommands(lister, entry_ids, listing.entries, applied(inherited).get("PATH")),
+        late=LateCommands(
+            lister, entry_ids, listing.entries, child_environment(inherited).get("PATH")
+        ),
     )
     _read_resources(target, options)
     if options.command == "check" and (rule := broken_rule(tests, target.spec_file)):

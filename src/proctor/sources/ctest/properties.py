@@ -23,13 +23,13 @@ from proctor.model import (
     Requirement,
     Rules,
     Status,
+    is_gpu_type,
 )
 from proctor.sources.ctest.environment import assignments, modifications
 from proctor.sources.ctest.listing import REVEALED_PREFIX, Entry
 
 TIMEOUT_SIGNALS = ("SIGINT", "SIGQUIT", "SIGTERM", "SIGUSR1", "SIGUSR2")
 LONGEST_GRACE = 60
-GPU_TYPE = re.compile(r"gpus?|gfx.*")
 DISABLED = Obstacle(Status.SKIPPED, "disabled")
 
 Names = tuple[str, ...]
@@ -176,7 +176,7 @@ def _needs(given: Properties) -> Needs:
         tuple(Requirement(need.type, need.slots) for need in group.requirements)
         for group in given.resource_groups
     )
-    gpus = sum(bool(GPU_TYPE.fullmatch(need.type)) for group in groups for need in group)
+    gpus = sum(is_gpu_type(need.type) for group in groups for need in group)
     return Needs(
         slots=given.processors,
         serial=given.run_serial,

@@ -10,8 +10,8 @@ from pathlib import Path
 
 from proctor import tools
 from proctor.errors import ProctorError
+from proctor.gtest.variables import child_environment
 from proctor.model import Environment
-from proctor.sources.ctest.environment import applied
 
 HERE = Path(__file__).parent
 
@@ -31,7 +31,7 @@ def scratch_script(
 
 
 def run_ctest(arguments: Sequence[str], cwd: Path, env: Environment) -> tools.Finished:
-    variables = applied(env)
+    variables = child_environment(env)
     program = shutil.which("ctest", path=variables.get("PATH")) or shutil.which("ctest")
     if program is None:
         raise ProctorError(
