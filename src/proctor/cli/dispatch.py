@@ -32,7 +32,7 @@ def _execute(arguments: dict[str, Any]) -> int:
 
         arguments.setdefault("state_dir", os.environ.get("PROCTOR_STATE_DIR") or ".proctor")
         options = Options(**arguments)
-        if "-" in (options.json, options.junit, options.html):
+        if {"-", "/dev/stdout"} & {options.json, options.junit, options.html}:
             messages.reserve_stdout()
         return int(import_module(f"proctor.cli.{options.command}").execute(options))
     except ProctorError as error:

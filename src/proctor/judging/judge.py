@@ -225,6 +225,8 @@ def _read_one(batch: Batch, outcome: Outcome) -> Findings:
     cases = outcome.trace.cases if outcome.trace else []
     own = [case for case in cases if case.name == test.case]
     seconds = sum(case.seconds for case in own) if own else outcome.seconds
+    if test.case and outcome.trace and outcome.trace.running:
+        seconds = outcome.last_step_seconds
     if verdict.status in GREEN:
         return Findings([Finding(test, Kind.GREEN, verdict, seconds)], [], clean=True)
     if batch.purpose is Purpose.HALVING and own and not any(case.ending for case in own):

@@ -58,7 +58,8 @@ class Recorder:
                 details_for(result).measurements = evidence.case_counts(outcome)
             if result.status not in GREEN and shared and (test := self.tests.get(result.id)):
                 evidence.cut_own_log(self._folder, test, result, outcome)
-                if result.details and result.details.failed_in == job.number:
+                hung = outcome.trace and outcome.trace.running == test.case and outcome.stop
+                if hung or (result.details and result.details.failed_in == job.number):
                     self._suspect(test, job, outcome)
         if outcome.leaked:
             self._report_leak(decision, job, outcome)

@@ -25,6 +25,7 @@ from proctor.scheduling.dependencies import Dependencies
 GUESSED_SHARE = 0.4
 """While durations are guesses, a batch takes this much of its fair share and leaves the rest."""
 USUAL_STARTUP = 0.01
+CRUMB = 0.02
 
 Priority = tuple[float, ...]
 
@@ -272,7 +273,7 @@ class Scheduler:
             return pool.cut_in_order()
         everywhere = lane.width == self.capacity.slots
         busy = [
-            max(0.0, launch.expected_end - now)
+            max(0.0, launch.expected_end - now - pool.startup)
             for launch in self._running.values()
             if launch.grant.needs.slots and (everywhere or launch.grant.needs == lane.needs)
         ]
@@ -283,6 +284,9 @@ class Scheduler:
         share = _fair_share(sum(other.seconds for other in lanes), busy, lane.width)
         if pool.is_guessed:
             share = max(share * GUESSED_SHARE, min(share, 4 * pool.startup + 0.05))
+        if len(busy) + 1 >= lane.width and pool.seconds <= share + pool.startup + CRUMB:
+            # What it left over would have to wait for a worker, and then for a start-up.
+            share = pool.seconds
         # A process that runs less than a quarter of its start-up is not worth starting.
         return pool.cut(max(min(share, LONGEST_BATCH), pool.startup / 4))
 
