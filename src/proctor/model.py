@@ -66,6 +66,9 @@ class Rules(Struct, frozen=True):
     """A JUnit file that the command writes; a run in which every case skipped is `skipped`."""
 
 
+NO_RULES = Rules()
+
+
 class Limit(Struct, frozen=True):
     """A time limit in seconds; 0 is none. `own` beats `--timeout`, which beats `default`."""
 
@@ -113,7 +116,7 @@ class Recipe(Struct, frozen=True, cache_hash=True):
 
     command: Command
     needs: Needs = Needs()
-    rules: Rules = Rules()
+    rules: Rules = NO_RULES
     limit: Limit = Limit()
     gtest: GoogleTest | None = None
     mpi: Mpi | None = None

@@ -4,7 +4,8 @@ import shlex
 import signal
 import subprocess
 import tempfile
-from collections.abc import Mapping, Sequence
+import threading
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import IO, NamedTuple
 
@@ -12,6 +13,9 @@ from proctor.errors import ProctorError
 
 EXCERPT_LINES = 40
 EXCERPT_BYTES = 8000
+
+while_waiting: list[Callable[[], object]] = []
+"""Work to do, once, while the next program runs."""
 
 
 class Finished(NamedTuple):
@@ -31,18 +35,18 @@ def run(
     # Files, not pipes: a child left holding a pipe would keep us waiting.
     with tempfile.TemporaryFile() as out, tempfile.TemporaryFile() as err:
         try:
-            code = subprocess.call(
-                argv, cwd=cwd, env=env, timeout=timeout, stdin=subprocess.DEVNULL, stdout=out,
-                stderr=err,
-            )  # fmt: skip
-        except subprocess.TimeoutExpired:
-            said = excerpt(_contents(out) + _contents(err))
-            raise ProctorError(
-                f"{shlex.join(argv)} did not end within {timeout:g} s\n{said}".rstrip()
-            ) from None
+            process = subprocess.Popen(
+                argv, cwd=cwd, env=env, stdin=subprocess.DEVNULL, stdout=out, stderr=err
+            )
         except OSError as error:
             place = error.filename or argv[0]
             raise ProctorError(f"cannot run {argv[0]}: {error.strerror}: {place}") from None
+        code = _wait(process, timeout)
+        if code is None:
+            said = excerpt(_contents(out) + _contents(err))
+            raise ProctorError(
+                f"{shlex.join(argv)} did not end within {timeout:g} s\n{said}".rstrip()
+            )
         return Finished(code, _contents(out), _contents(err))
 
 
@@ -58,6 +62,20 @@ def excerpt(output: bytes) -> str:
     """The end of a program's output, to go into a message."""
     lines = output[-EXCERPT_BYTES:].decode(errors="replace").splitlines()
     return "\n".join(f"  {line}" for line in lines[-EXCERPT_LINES:])
+
+
+def _wait(process: "subprocess.Popen[bytes]", timeout: float | None) -> int | None:
+    """None if it had to be killed. `Popen.wait` with a timeout polls, and would cost 25 ms."""
+    waiter = threading.Thread(target=process.wait, daemon=True)
+    waiter.start()
+    try:
+        while while_waiting:
+            while_waiting.pop()()
+        waiter.join(timeout)
+        return process.returncode
+    finally:
+        if process.returncode is None:
+            process.kill()
 
 
 def _contents(file: IO[bytes]) -> bytes:

@@ -1,7 +1,9 @@
 """`proctor run`."""
 
+from importlib import import_module
 from pathlib import Path
 
+from proctor import tools
 from proctor.cli import loading
 from proctor.errors import ExitCode, ProctorError
 from proctor.options import Options
@@ -20,10 +22,19 @@ def execute(options: Options) -> int:
     # First of all, so that no failure below can leave an earlier run's green report in place.
     check_writable(options)
     keys = loading.RunKeys.of(options)
-    targets = loading.load(options)
+    targets = _load_beside_imports(options)
     if options.skip_tests:
         return _only_build_and_cover(targets, options)
     return _run(targets, options, keys)
+
+
+def _load_beside_imports(options: Options) -> list[Target]:
+    """Loading mostly waits for `ctest`, and the engine takes about as long to import."""
+    tools.while_waiting.append(lambda: import_module("proctor.running.session"))
+    try:
+        return loading.load(options)
+    finally:
+        tools.while_waiting.clear()
 
 
 def _check_flags(options: Options) -> None:

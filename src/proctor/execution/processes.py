@@ -9,6 +9,8 @@ from contextlib import suppress
 KERNEL_LISTS_CHILDREN = os.path.exists("/proc/thread-self/children")
 UNKILLABLE_AFTER = 5.0
 
+_children_files: dict[int, int] = {}
+
 
 def read(pid: int, name: str) -> bytes:
     """A file of /proc, or nothing if the process has gone."""
@@ -35,7 +37,14 @@ def own_children() -> list[int]:
     pid = os.getpid()
     if not KERNEL_LISTS_CHILDREN:
         return children(pid)
-    return list(map(int, read(pid, f"task/{pid}/children").split()))
+    if pid not in _children_files:
+        _children_files[pid] = os.open(f"/proc/{pid}/task/{pid}/children", os.O_RDONLY)
+    listed = b""
+    while more := os.pread(_children_files[pid], 4096, len(listed)):
+        listed += more
+        if len(more) < 4000:
+            break
+    return list(map(int, listed.split()))
 
 
 def with_descendants(roots: Iterable[int]) -> list[int]:

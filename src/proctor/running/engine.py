@@ -1,6 +1,7 @@
 """The loop of a run: start what the scheduler picks, judge what ends, record the verdicts."""
 
 import time
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import count
 
@@ -8,7 +9,7 @@ from proctor.errors import ProctorError
 from proctor.execution.jobs import Job, Outcome, Stop
 from proctor.judging.budgets import used_up
 from proctor.judging.judge import Decision, Judge
-from proctor.model import FAILURES, NO_EXTRAS, Obstacle, Status, Test
+from proctor.model import FAILURES, NO_EXTRAS, NO_RULES, Obstacle, Status, Test
 from proctor.options import Options
 from proctor.planning.planner import Planner
 from proctor.planning.sharing import cases_to_isolate
@@ -24,6 +25,9 @@ from proctor.scheduling.scheduler import Launch, Scheduler
 
 TICK = 0.2
 SYNC_EVERY = 5.0
+# In a long streak of quick passes, judging each at once would take as long as running it.
+QUICK = 0.03
+LONG_STREAK = 50
 
 
 @dataclass
@@ -53,6 +57,9 @@ class Engine:
         last = max((process.number for process in self.recorder.processes), default=0)
         self._numbers = count(last + 1)
         self._stopping = False
+        self._unjudged: list[tuple[_Flight, Outcome]] = []
+        self._judge_by = 0.0
+        self._quick_streak = 0
         self._next_tick = time.monotonic() + TICK
         self._next_sync = time.monotonic() + SYNC_EVERY
 
@@ -63,7 +70,8 @@ class Engine:
     def run(self) -> None:
         self._fill()
         while self._flights:
-            outcomes = self.backend.wait(max(0.0, self._next_tick - time.monotonic()))
+            patience = QUICK if self._unjudged else max(0.0, self._next_tick - time.monotonic())
+            outcomes = self.backend.wait(patience)
             for node in self.backend.take_lost_nodes():
                 self.scheduler.capacity.remove(node)
                 self.scheduler.reconsider()
@@ -74,6 +82,9 @@ class Engine:
             if time.monotonic() >= self._next_tick:
                 self._tick()
             self._fill()
+            if self._unjudged and (not self._flights or time.monotonic() >= self._judge_by):
+                self._judge_landed()
+                self._fill()
 
     def _fill(self) -> None:
         while not self.signal:
@@ -144,16 +155,38 @@ class Engine:
             return
         if job.keeps_children:
             self.fixtures.keep(job.number, batch.tests[0])
-        claims = launch.grant.claims
-        decision = self.judge.judge(batch, outcome)
-        self.recorder.annotate(decision, job, outcome, claims[0].node)
-        start = flight.started - self.recorder.epoch
-        process = Process(
-            job.number, job.label, claims[0].worker, round(start, 4),
-            round(start + outcome.seconds, 4), len(batch.tests), round(outcome.startup, 4),
-            claims[0].node or None, claims[0].gpus,
-        )  # fmt: skip
-        self._apply(decision, process)
+        if not self._unjudged:
+            self._judge_by = flight.started + QUICK
+        self._unjudged.append((flight, outcome))
+        can_wait = self._is_quick_pass(batch.tests[0], outcome)
+        self._quick_streak = self._quick_streak + 1 if can_wait else 0
+        if self._quick_streak < LONG_STREAK:
+            self._judge_landed()
+
+    def _is_quick_pass(self, test: Test, outcome: Outcome) -> bool:
+        """And one that has no bearing on what starts next."""
+        if outcome.code or outcome.refusal or outcome.seconds > QUICK or self.options.repeat:
+            return False
+        is_plain = test.recipe.rules == NO_RULES and not (test.recipe.gtest or test.recipe.mpi)
+        return is_plain and not self.scheduler.dependencies.is_awaited(test)
+
+    def _judge_landed(self) -> None:
+        landed, self._unjudged = self._unjudged, []
+        together, processes = Decision(), []
+        for flight, outcome in landed:
+            job, batch, claim = flight.job, flight.launch.batch, flight.launch.grant.claims[0]
+            decision = self.judge.judge(batch, outcome)
+            self.recorder.annotate(decision, job, outcome, claim.node)
+            together.results += decision.results
+            together.setbacks += decision.setbacks
+            together.batches += decision.batches
+            start = flight.started - self.recorder.epoch
+            times = round(start, 4), round(start + outcome.seconds, 4)
+            processes.append(
+                Process(job.number, job.label, claim.worker, *times, len(batch.tests),
+                        round(outcome.startup, 4), claim.node or None, claim.gpus)
+            )  # fmt: skip
+        self._apply(together, processes)
 
     def _reconcile(self, batch: Batch, outcome: Outcome) -> None:
         task = batch.tests[0]
@@ -172,7 +205,7 @@ class Engine:
             self._stop(error)
         self._finish([task, *(self.recorder.tests[r.id] for r in self.relisting.give_up(task))])
 
-    def _apply(self, decision: Decision, process: Process | None = None) -> None:
+    def _apply(self, decision: Decision, processes: Sequence[Process] = ()) -> None:
         tests, results = self.recorder.tests, decision.results
         if self.relisting.is_pending or self.recorder.gone:
             results = [result for result in results if self._is_current(result)]
@@ -181,7 +214,7 @@ class Engine:
             if test and test.extras is not NO_EXTRAS:
                 self._complete(test, result)
         failures = [result for result in results if result.status in FAILURES]
-        self.recorder.add(results, decision.setbacks, process)
+        self.recorder.add(results, decision.setbacks, processes)
         for batch in decision.batches:
             self.scheduler.requeue(batch)
         self._finish(ended, [tests[result.id] for result in failures if result.id in tests])

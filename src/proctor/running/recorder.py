@@ -1,6 +1,7 @@
 """Takes each verdict to the journal and the console, and keeps it for the reports."""
 
 import time
+from collections.abc import Sequence
 
 from proctor.execution.jobs import Job, Outcome
 from proctor.gtest.trace import CaseRun
@@ -67,7 +68,7 @@ class Recorder:
             self.startups[job.recipe.gtest.binary] = outcome.startup
 
     def add(
-        self, results: list[Result], setbacks: list[Result], process: Process | None = None
+        self, results: list[Result], setbacks: list[Result], processes: Sequence[Process] = ()
     ) -> None:
         if self._earlier_failures:
             # A fixture runs again for a resumed run, but that is no retry.
@@ -77,9 +78,8 @@ class Recorder:
             if result.status not in GREEN:
                 details_for(result).repeat = self._repeater.command(result)
                 mark_known([result], self._memory)
-        if process:
-            self.processes.append(process)
-        self.journal.add(Judged(results, setbacks, process))
+        self.processes += processes
+        self.journal.add(Judged(results, setbacks, list(processes)))
         for setback in setbacks:
             self.console.retrying(setback)
         self.console.results(results)

@@ -32,6 +32,9 @@ class Dependencies:
     def waits(self, test: Test) -> bool:
         return test.entry in self._waits_for
 
+    def is_awaited(self, test: Test) -> bool:
+        return test.entry in self._unfinished
+
     def admit(self, tests: list[Test]) -> list[Test]:
         """Returns those that may start now."""
         if not self._followers:

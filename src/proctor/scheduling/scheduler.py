@@ -78,7 +78,7 @@ class Scheduler:
     def __init__(self, tests: list[Test], capacity: Capacity, advice: Advice) -> None:
         self.capacity = capacity
         self._advice = advice
-        self._dependencies = Dependencies(tests, lambda test: advice.durations.get(test.id, 1))
+        self.dependencies = Dependencies(tests, lambda test: advice.durations.get(test.id, 1))
         self._lanes: dict[Needs, _Lane] = {}
         self._pools: dict[Hashable, Pool] = {}
         self._obstacles: dict[Needs, Obstacle | None] = {}
@@ -93,7 +93,7 @@ class Scheduler:
 
     def add(self, tests: list[Test], alone: Iterable[str] = ()) -> None:
         self._advice.alone.update(alone)
-        self._enqueue(self._dependencies.admit(tests))
+        self._enqueue(self.dependencies.admit(tests))
 
     def requeue(self, batch: Batch) -> None:
         """Run these tests again, in one process."""
@@ -105,8 +105,8 @@ class Scheduler:
     def finish(self, tests: Iterable[Test], failed: Iterable[Test] = ()) -> None:
         """These tests have their verdicts, so those that waited for them may start."""
         for test in failed:
-            self._dependencies.fail(test)
-        if released := self._dependencies.finish(tests):
+            self.dependencies.fail(test)
+        if released := self.dependencies.finish(tests):
             self._enqueue(released)
 
     def take_blocked(self) -> list[tuple[Test, Obstacle]]:
@@ -116,10 +116,11 @@ class Scheduler:
 
     def next(self, now: float) -> Launch | None:
         reserved: set[str] = set()
-        lanes = sorted(self._lanes.values(), key=lambda lane: lane.queue[0])
+        is_full = self.capacity.is_full
+        lanes = [lane for lane in self._lanes.values() if not (is_full and lane.needs.slots)]
+        if len(lanes) > 1:
+            lanes.sort(key=lambda lane: lane.queue[0])
         for lane in lanes:
-            if self.capacity.is_full and lane.needs.slots:
-                continue
             if grant := self.capacity.acquire(lane.needs, reserved):
                 launch = self._launch(lane, grant, now)
                 self._running[id(launch)] = launch
@@ -161,7 +162,7 @@ class Scheduler:
         stretch, previous = 0, None
         for place, test in enumerate(tests):
             group = group_of(test) if self._may_share(test) or test.obstacle else None
-            waits = self._dependencies.waits(test) and tests[place - 1].entry != test.entry
+            waits = self.dependencies.waits(test) and tests[place - 1].entry != test.entry
             if group != previous or waits or test.id in self._advice.run_earlier:
                 stretch = place
             previous = group
@@ -182,7 +183,7 @@ class Scheduler:
 
     def _enqueue_alike(self, tests: list[Test]) -> None:
         obstacle = self._obstacle(tests[0].recipe.needs)
-        if set_up := self._dependencies.failed_set_up(tests[0]):
+        if set_up := self.dependencies.failed_set_up(tests[0]):
             obstacle = Obstacle(Status.NOT_RUN, f"its fixture's set-up, {set_up}, did not pass")
         sharing: list[Test] = []
         for test in tests:
@@ -242,7 +243,7 @@ class Scheduler:
         wide = (
             needs.serial or needs.gpus == ALL_GPUS or max(needs.slots, needs.nodes, needs.gpus) > 1
         )
-        chain = seconds + self._dependencies.work_after.get(test.entry, 0.0)
+        chain = seconds + self.dependencies.work_after.get(test.entry, 0.0)
         return (
             needs.slots > 0,
             -test.extras.cost,

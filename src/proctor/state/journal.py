@@ -48,7 +48,7 @@ class Judged(Struct, tag="judged", omit_defaults=True):
     results: list[Result] = []
     setbacks: list[Result] = []
     """Failures that are not final yet."""
-    process: Process | None = None
+    processes: list[Process] = []
 
 
 class Suspicion(Struct, tag="suspicion"):
@@ -139,9 +139,8 @@ class Recorded:
         elif isinstance(record, Judged):
             self.setbacks.update((result.id, result) for result in record.setbacks)
             self.results.update((result.id, result) for result in record.results)
-            if record.process:
-                self.processes.append(record.process)
-                self.run.duration = max(self.run.duration, record.process.end)
+            self.processes += record.processes
+            self.run.duration = max([self.run.duration, *(one.end for one in record.processes)])
         elif isinstance(record, Suspicion):
             self.suspicions.append(record)
         else:
