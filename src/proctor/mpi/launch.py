@@ -19,15 +19,19 @@ def command_line(
     env: Mapping[str, str | None],
     folder: Path | None,
     observed: bool,
+    wrapped: bool = False,
 ) -> list[str]:
-    """With a folder, each rank starts under the supervisor that a RankSession has put there."""
+    """With a folder, each rank starts under the supervisor that a RankSession has put there.
+
+    The program is a GoogleTest binary if `observed`, and may start one if `wrapped`.
+    """
     words = [mpi.launcher, "-np", str(mpi.ranks), *mpi.placement, *mpi.options]
     for name, value in env.items():
         if value is not None:
             words += ["-env", name, value] if mpi.mpich else ["-x", f"{name}={value}"]
     if folder is None:
         return [*words, *argv]
-    kind = "gtest" if observed else "plain"
+    kind = "gtest" if observed else "wrapper" if wrapped else "plain"
     supervisor = [*PYTHON, str(folder.absolute() / SUPERVISOR), kind, f"{LEASE_SECONDS:g}"]
     return [*words, *supervisor, *map(_shielded, argv)]
 

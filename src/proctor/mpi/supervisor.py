@@ -102,13 +102,13 @@ class Keeper:
         self._recorder: Recorder | None = None
         self._record: dict[str, object] = {"host": socket.gethostname(), "keeper": os.getpid()}
 
-    def run(self, argv: list[str], observed: bool, group: int) -> int | None:
+    def run(self, argv: list[str], kind: str, group: int) -> int | None:
         """Returns the rank's exit code, or None if it was stopped."""
         self._save()
         code = None
         try:
             if self._lease.holds():
-                code = self._supervise(argv, observed, group)
+                code = self._supervise(argv, kind, group)
         except OSError as error:
             self._record["error"] = str(error)
             code = CANNOT_RUN
@@ -118,14 +118,14 @@ class Keeper:
         self._save()
         return code
 
-    def _supervise(self, argv: list[str], observed: bool, group: int) -> int | None:
+    def _supervise(self, argv: list[str], kind: str, group: int) -> int | None:
         # Python changes its own environment, such as the locale.
         with open("/proc/self/environ", "rb") as file:
             pairs = (os.fsdecode(entry).partition("=") for entry in file.read().split(b"\0"))
             env = {name: value for name, _, value in pairs if name}
         flags = [word for word in argv if word.startswith("--gtest_")]
-        if observed or (flags and "--gtest_list_tests" not in flags):
-            argv = self._observe(argv, env, observed)
+        if kind != "plain" or (flags and "--gtest_list_tests" not in flags):
+            argv = self._observe(argv, env, by_flags=kind == "gtest")
         wakeup = _wake_on_signals()
         code = self._watch(_spawn(argv, env, group), wakeup)
         if code is not None:
@@ -297,7 +297,7 @@ def main() -> NoReturn:
     argv = [word.removeprefix("+") for word in shielded]
     try:
         lease = Lease(folder, float(lease_seconds))
-        code = Keeper(folder, lease, tether).run(argv, kind == "gtest", group)
+        code = Keeper(folder, lease, tether).run(argv, kind, group)
     except OSError as error:
         print(f"proctor: error: a rank cannot write to the run folder: {error}", file=sys.stderr)
         code = CANNOT_RUN
