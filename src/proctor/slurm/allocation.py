@@ -44,16 +44,28 @@ class Allocation:
                 f"--slurm {wanted}: Slurm job {self.id} has only {len(nodes)} of the {wanted} "
                 f"nodes; give --slurm {len(nodes)}, or use a larger allocation"
             )
+        self.all_nodes = nodes
         self.nodes = nodes[:wanted]
         self.gpus = _gpu_counts(record)
+        self._gpu_option = "--gpus=" if "gpu" in _field(record, "TresPerJob") else "--gres=gpu:"
+
+    def step_options(self, node: str) -> list[str]:
+        """Left to itself, a step repeats the job's request, which may be by task or in total."""
+        count = self.gpus.get(node)
+        return [f"--nodelist={node}", *([f"{self._gpu_option}{count}"] if count else [])]
 
     def ending(self) -> str | None:
-        """The job's state, if Slurm says that it is over."""
+        """How the job ended, if Slurm says that it is over."""
         try:
-            state = _field(self._record(SHORT_ANSWER_SECONDS), "JobState")
+            record = self._record(SHORT_ANSWER_SECONDS)
         except ProctorError:
             return None
-        return None if state in ("", "RUNNING", "CONFIGURING", "RESIZING", "SUSPENDED") else state
+        state = _field(record, "JobState")
+        if state in ("", "RUNNING", "CONFIGURING", "RESIZING", "SUSPENDED"):
+            return None
+        if "Reason=TimeLimit" in record:
+            return "out of time"
+        return "cancelled or failed" if state == "COMPLETING" else state.lower()
 
     def _record(self, seconds: float) -> str:
         query = ["scontrol", "--details", "show", "job", self.id]

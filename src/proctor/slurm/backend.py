@@ -22,6 +22,7 @@ from proctor.slurm import allocation, variables
 from proctor.slurm.crew import Crew, silence_limit
 from proctor.slurm.link import Link
 from proctor.slurm.protocol import Cancel, Ready, Release, Setup
+from proctor.slurm.spanning import span
 from proctor.sources.target import Target
 
 SLURM_SIGNALS = (signal.SIGTERM, signal.SIGKILL)
@@ -55,7 +56,7 @@ class SlurmBackend:
         with ExitStack() as exits:
             self._allocation = allocation.obtain(options, note, exits)
             self._crew = Crew(self._allocation, silence, exits)
-            self._crew.assemble(self._setup(targets, options))
+            self._crew.assemble(self._setup(targets, options), note)
             greetings = [link.greeting for link in self._crew.links.values()]
             ready = [greeting for greeting in greetings if isinstance(greeting, Ready)]
             self.nodes = [one.node for one in ready]
@@ -68,7 +69,8 @@ class SlurmBackend:
     def start(self, job: Job, grant: Grant) -> None:
         links = [self._crew.links[claim.node] for claim in grant.claims]
         if len(links) > 1 and job.recipe.mpi:
-            placed = self._span(job, grant.claims)
+            devices = {claim.node: self._devices(claim) for claim in grant.claims}
+            placed = span(job, devices, self._allocation)
         else:
             placed = replace(job, env=job.env + self._devices(grant.claims[0]))
         flight = self._flights[job.number] = _Flight(job, links, time.monotonic())
@@ -136,14 +138,6 @@ class SlurmBackend:
     def _devices(self, claim: Claim) -> Environment:
         gpus = self._gpus.get(claim.node)
         return gpus.environment(claim.gpus) if gpus else ()
-
-    def _span(self, job: Job, claims: list[Claim]) -> Job:
-        from proctor.slurm.spanning import span
-
-        granted = self._allocation
-        ordered = sorted(claims, key=lambda claim: granted.nodes.index(claim.node))
-        devices = {claim.node: self._devices(claim) for claim in ordered}
-        return span(job, devices, granted.id, min(granted.gpus.get(node, 0) for node in devices))
 
     def _land(self, flight: _Flight, outcome: Outcome, now: float) -> None:
         if flight.outcome is None:

@@ -8,6 +8,7 @@ import sys
 import tempfile
 import threading
 import time
+from collections.abc import Callable
 from contextlib import ExitStack
 
 from msgspec.structs import replace
@@ -28,6 +29,7 @@ START_FACTOR = 4
 """A prolog and a cold file system make the first word take longer."""
 WORKER_SHARE = 0.8
 """A worker that is cut off ends its tests before they start elsewhere."""
+QUIET_SECONDS = 5.0
 PARTING_SECONDS = 3.0
 FILES_FOR_A_NODE = 3
 SPARE_FILES = 64
@@ -57,7 +59,7 @@ class Crew:
         self._parting = threading.Event()
         exits.callback(self._dismiss)
 
-    def assemble(self, setup: Setup) -> None:
+    def assemble(self, setup: Setup, note: Callable[[str], None]) -> None:
         """Returns once each node is ready or lost."""
         _allow_files(FILES_FOR_A_NODE * len(self._allocation.nodes) + SPARE_FILES)
         threading.Thread(target=self._ping, daemon=True).start()
@@ -66,7 +68,11 @@ class Crew:
             setup = replace(setup, probe=probe, silence=self.patience * WORKER_SHARE)
             for node in self._allocation.nodes:
                 self._enlist(node, setup, env)
-            while self._check_starters(setup):
+            quiet_until = time.monotonic() + QUIET_SECONDS
+            while awaited := self._check_starters():
+                if time.monotonic() >= quiet_until:
+                    quiet_until = math.inf
+                    note(f"Waiting for the workers on {', '.join(awaited)}")
                 self.turn(BEAT)
         if not self.links:
             raise ProctorError(f"no node of Slurm job {self._allocation.id} answered; try again")
@@ -96,15 +102,13 @@ class Crew:
         return lost
 
     def _enlist(self, node: str, setup: Setup, env: dict[str, str]) -> None:
-        gpus = self._allocation.gpus.get(node, 0)
-        link = self.links[node] = Link(node, gpus, env, self._loop)
-        own = setup.variables | ({"SLURM_GRES": f"gpu:{gpus}"} if gpus else {})
-        link.wire.send(replace(setup, node=node, variables=own))
+        link = self.links[node] = Link(node, self._allocation.step_options(node), env, self._loop)
+        link.wire.send(replace(setup, node=node))
         link.wire.flush()
         self._everyone.append(link)
 
-    def _check_starters(self, setup: Setup) -> bool:
-        """Returns whether any is still awaited."""
+    def _check_starters(self) -> list[str]:
+        """Returns the nodes that are still awaited."""
         now = time.monotonic()
         for link in list(self.links.values()):
             if isinstance(link.greeting, Unfit):
@@ -114,11 +118,12 @@ class Crew:
             if link.has_ended:
                 raise ProctorError(
                     f"cannot start a worker on node {link.node}:\n{link.last_words()}\n"
-                    f"{SHARE_IT}, with {sys.executable}, proctor and {setup.cwd} on it."
+                    f"If a file is missing there: {SHARE_IT}, with {sys.executable} and proctor "
+                    "on it."
                 )
             if link.silence.seconds(now) > self.patience * START_FACTOR:
                 self._drop(link, quietly=False)
-        return not all(link.greeting for link in self.links.values())
+        return [node for node, link in self.links.items() if not link.greeting]
 
     def _drop(self, link: Link, quietly: bool) -> None:
         del self.links[link.node]

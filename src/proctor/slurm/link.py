@@ -27,7 +27,7 @@ KEPT_OUTPUT = 4000
 
 
 class Link:
-    def __init__(self, node: str, gpus: int, env: dict[str, str], loop: Loop) -> None:
+    def __init__(self, node: str, options: list[str], env: dict[str, str], loop: Loop) -> None:
         self.node = node
         self.greeting: Ready | Unfit | None = None
         self.outcomes: list[Outcome] = []
@@ -43,12 +43,10 @@ class Link:
         stdin, orders = os.pipe()
         replies, stdout = os.pipe()
         self._errors, stderr = os.pipe()
-        # Left to itself, a step takes the job's request, which may be for each task or in total.
-        gres = [f"--gres=gpu:{gpus}"] if gpus else []
         worker = [sys.executable, "-S", "-c", BOOTSTRAP, mark, *sys.path]
         try:
             self._srun = subprocess.Popen(
-                ["srun", f"--nodelist={node}", *STEP_OPTIONS, *gres, *worker],
+                ["srun", *options, *STEP_OPTIONS, *worker],
                 stdin=stdin, stdout=stdout, stderr=stderr, env=env, start_new_session=True,
             )  # fmt: skip
         except OSError as error:

@@ -8,13 +8,14 @@ from msgspec.structs import replace
 
 from proctor.execution.jobs import Job
 from proctor.model import Environment, Mpi, Recipe
+from proctor.slurm.allocation import Allocation
 
 NODE_NAME = "SLURMD_NODENAME"
 
 
-def span(job: Job, devices: Mapping[str, Environment], job_id: str, gpus: int) -> Job:
-    """`devices` has each node's GPU variables, in Slurm's order. Each has `gpus` or more."""
-    mpi, nodes = job.recipe.mpi, list(devices)
+def span(job: Job, devices: Mapping[str, Environment], allocation: Allocation) -> Job:
+    """`devices` has each node's GPU variables. The launcher runs on the first."""
+    mpi, nodes = job.recipe.mpi, [node for node in allocation.nodes if node in devices]
     assert mpi
     slots = _ranks_on_a_node(mpi, len(nodes))
     hosts = ",".join(f"{node}:{slots}" for node in nodes)
@@ -22,7 +23,10 @@ def span(job: Job, devices: Mapping[str, Environment], job_id: str, gpus: int) -
     recipe = replace(
         job.recipe, mpi=replace(mpi, placement=(*placed, *mpi.placement), hosts=tuple(nodes))
     )
-    env = job.env + _launcher_variables(nodes, slots, job_id, gpus)
+    env = job.env + _launcher_variables(allocation, nodes, slots)
+    if mpi.mpich:
+        # It would give every rank the name of the node that it runs on itself.
+        env += ((NODE_NAME, None),)
     if len(set(devices.values())) == 1:
         return replace(job, recipe=recipe, env=env + devices[nodes[0]])
     return replace(job, recipe=_choosing_devices(recipe, devices), env=env)
@@ -33,13 +37,14 @@ def _ranks_on_a_node(mpi: Mpi, nodes: int) -> int:
     return int(mapped[1]) if mapped else -(-mpi.ranks // nodes)
 
 
-def _launcher_variables(nodes: list[str], slots: int, job_id: str, gpus: int) -> Environment:
-    """The launcher takes these nodes for the whole job, and its `srun` shares them with ours."""
+def _launcher_variables(allocation: Allocation, nodes: list[str], slots: int) -> Environment:
+    """Open MPI must see the whole job: if it seems to use every node, it names none to `srun`."""
+    everyone = allocation.all_nodes
+    gpus = min(allocation.gpus.get(node, 0) for node in nodes)
     return (
-        ("SLURM_JOBID", job_id),
-        ("SLURM_NODELIST", ",".join(nodes)),
-        ("SLURM_NNODES", str(len(nodes))),
-        ("SLURM_TASKS_PER_NODE", f"{slots}(x{len(nodes)})"),
+        ("SLURM_JOBID", allocation.id),
+        ("SLURM_NODELIST", ",".join(everyone)),
+        ("SLURM_TASKS_PER_NODE", f"{slots}(x{len(everyone)})"),
         ("SLURM_CPU_BIND", "none"),
         ("SLURM_GRES", f"gpu:{gpus}" if gpus else "none"),
     )
@@ -47,7 +52,10 @@ def _launcher_variables(nodes: list[str], slots: int, job_id: str, gpus: int) ->
 
 def _choosing_devices(recipe: Recipe, devices: Mapping[str, Environment]) -> Recipe:
     """A launcher gives all ranks the same variables, so each rank looks up those of its node."""
-    branches = (f"{shlex.quote(node)}) {_assignments(env)};; " for node, env in devices.items())
+    first, *others = devices
+    # A rank that the launcher starts beside itself may have no node name.
+    choices = [*((shlex.quote(node), devices[node]) for node in others), ("*", devices[first])]
+    branches = (f"{pattern}) {_assignments(env)};; " for pattern, env in choices)
     wrapper = ("/bin/sh", "-c", f'case ${NODE_NAME} in {"".join(branches)}esac; exec "$@"', "sh")
     command = replace(recipe.command, argv=(*wrapper, *recipe.command.argv))
     gtest = recipe.gtest

@@ -1,0 +1,153 @@
+import os
+import subprocess
+import uuid
+from pathlib import Path
+
+import pytest
+
+from harness import ROOT, Proctor, clean_environment, is_alive, wait_until
+from proctor.execution import processes
+
+AS_ROOT = [] if os.geteuid() == 0 else ["sudo", "-n"]
+# Every worker starts behind a banner, as on many real clusters, and has its pid recorded.
+PROLOG = """#!/bin/sh
+echo 'print Welcome to the cluster'
+echo "$SLURM_TASK_PID" >> "${0%/*}/tasks/$SLURMD_NODENAME"
+"""
+
+
+class Cluster:
+    """Real Slurm, with the nodes n1 to n4. Each has 8 CPUs and 2 GPUs."""
+
+    def __init__(self, tasks):
+        self._tasks = tasks
+        # pytest's own folders are too long for a socket's path, and too private for munge.
+        self.folder = Path("/tmp", f"proctor-slurm-{uuid.uuid4().hex[:8]}")
+        self.env = {"SLURM_CONF": str(self.folder / "slurm.conf")}
+
+    def manage(self, action, *variables):
+        script = ROOT / "scripts" / "local-cluster"
+        subprocess.run([*AS_ROOT, "env", *variables, script, action, self.folder], check=True)
+
+    def ask(self, *argv):
+        env = clean_environment(**self.env)
+        answer = subprocess.run(argv, env=env, check=True, stdout=subprocess.PIPE, timeout=60)
+        return answer.stdout.decode().split()
+
+    def jobs(self, states="pending,running"):
+        return self.ask("squeue", "--noheader", "--format=%i", f"--states={states}")
+
+    def allocate(self, *options):
+        """Returns the variables with which a command is inside the new job."""
+        before = set(self.jobs())
+        self.ask("salloc", "--no-shell", "--no-kill", *options)
+        (job,) = set(self.jobs()) - before
+        return {"SLURM_JOB_ID": job}
+
+    def signal(self, name, pids):
+        subprocess.run([*AS_ROOT, "sh", "-c", 'kill "$@"', "sh", f"-{name}", *map(str, pids)])
+
+    def step_of(self, pid):
+        """A process that a test has recorded and its ancestors, slurmstepd first."""
+        chain = [int(pid)]
+        while Path(f"/proc/{chain[0]}/comm").read_text() != "slurmstepd\n":
+            chain.insert(0, parent_of(chain[0]))
+            assert chain[0] > 1
+        return chain
+
+    def crash(self, node):
+        """Kill a node's daemon and its steps, without a word to anybody."""
+        tasks = filter(is_alive, (self._tasks / node).read_text().split())
+        steps = [self.step_of(task)[0] for task in tasks]
+        daemon = (self.folder / "pids" / node).read_text().split()[0]
+        victims = [daemon, *processes.with_descendants(steps)]
+        self.signal("STOP", victims)
+        self.signal("KILL", victims)
+        wait_until(lambda: not any(map(is_alive, victims)))
+
+    def reset(self):
+        if jobs := self.jobs():
+            self.ask("scancel", *jobs)
+        self.manage("heal")
+        for file in self._tasks.iterdir():
+            file.unlink()
+
+
+def parent_of(pid):
+    return int(Path(f"/proc/{pid}/stat").read_text().rpartition(") ")[2].split()[1])
+
+
+class ProctorOnCluster(Proctor):
+    def __init__(self, folder, cluster):
+        super().__init__(folder)
+        self._cluster = cluster
+
+    def start(self, *args, env=None, **settings):
+        return super().start(*args, env=self._cluster.env | (env or {}), **settings)
+
+
+class Scripts:
+    """A CTest tree of shell scripts. Each start of one is noted, with its node and pid."""
+
+    def __init__(self, folder):
+        self.folder = folder
+        self._lines = []
+        folder.mkdir()
+
+    def __fspath__(self):
+        return str(self.folder)
+
+    __str__ = __fspath__
+
+    def add(self, name, script="true", properties=""):
+        note = f'echo {name} "$SLURMD_NODENAME" $$ >> starts'
+        (self.folder / f"{name}.sh").write_text(f"{note}\n{script}\n")
+        self._lines.append(f"add_test({name} /bin/sh {name}.sh)")
+        if properties:
+            self._lines.append(f"set_tests_properties({name} PROPERTIES {properties})")
+        (self.folder / "CTestTestfile.cmake").write_text("\n".join(self._lines) + "\n")
+
+    def add_gated(self, name, first="", properties=""):
+        """It runs until `open_gate`."""
+        self.add(name, f"{first}\nuntil [ -e gate ]; do sleep 0.05; done", properties)
+
+    def open_gate(self):
+        (self.folder / "gate").touch()
+
+    def starts(self):
+        file = self.folder / "starts"
+        return [line.split() for line in file.read_text().splitlines()] if file.exists() else []
+
+    def wait_for_starts(self, count):
+        """Returns the pid of the last start on each node."""
+        wait_until(lambda: len(self.starts()) >= count, 90)
+        return {node: pid for _, node, pid in self.starts()}
+
+
+@pytest.fixture(scope="session")
+def running_cluster(tmp_path_factory):
+    prolog = tmp_path_factory.mktemp("slurm") / "prolog"
+    prolog.write_text(PROLOG)
+    prolog.chmod(0o755)
+    prolog.with_name("tasks").mkdir()
+    cluster = Cluster(prolog.with_name("tasks"))
+    cluster.manage("up", f"CLUSTER_SETTINGS=TaskProlog={prolog}")
+    yield cluster
+    cluster.manage("down")
+    subprocess.run([*AS_ROOT, "rm", "-r", cluster.folder], check=True)
+
+
+@pytest.fixture
+def cluster(running_cluster):
+    yield running_cluster
+    running_cluster.reset()
+
+
+@pytest.fixture
+def proctor(tmp_path, cluster):
+    return ProctorOnCluster(tmp_path, cluster)
+
+
+@pytest.fixture
+def scripts(tmp_path):
+    return Scripts(tmp_path / "scripts")
