@@ -67,12 +67,47 @@ def test_a_case_that_fails_alone_needs_no_other(proctor, puppet):
     assert "fails alone" in run.stdout
 
 
+def test_a_hang_after_another_case_is_placed(proctor, puppet):
+    binary = puppet(suite("if=x hang", size=3, c1="mark=x"))
+    assert proctor.run(binary, "-j1", "--timeout", "1").statuses["Z.victim"] == "timeout"
+    run = proctor("bisect", "Z.victim")
+    assert (run.code, blamed(run)) == (0, ["A.c1"])
+    assert "times out after 1 case" in run.stdout
+
+
+def test_a_case_that_hangs_alone_is_never_run_after_others(proctor, puppet):
+    binary = puppet(suite("hang", size=3))
+    proctor.run(binary, "-j1", "--timeout", "1")
+    binary.forget()
+    run = proctor("bisect", "Z.victim", "--timeout", "0.5")
+    assert (run.code, set(binary.ran())) == (1, {"Z.victim"})
+    assert "times out alone" in run.stdout
+
+
+def test_a_skip_is_a_symptom_only_in_a_case_that_passes_alone(proctor, puppet):
+    binary = puppet(suite("if=x fail", size=3, c1="mark=x"))
+    proctor.run(binary, "-j1")
+    binary.rewrite(suite("if=x skip", size=3, c1="mark=x"))
+    assert blamed(proctor("bisect", "Z.victim")) == ["A.c1"]
+    binary.rewrite(suite("skip", size=3))
+    assert "merely unreliable" in proctor("bisect", "Z.victim").stdout
+
+
+def test_runs_that_never_reach_the_case_are_owned_up_to(proctor, puppet):
+    binary = puppet(suite("if=x fail", size=3, c1="mark=x"))
+    proctor.run(binary, "-j1")
+    binary.rewrite(suite("if=x fail", size=3, c1="crash"))
+    run = proctor("bisect", "Z.victim")
+    assert (run.code, "in doubt" in run.stdout) == (1, True)
+
+
 def test_what_cannot_be_bisected_gets_a_message(proctor, puppet):
     assert proctor("bisect", "Z.victim").code == 2
     binary = puppet(suite("if=x fail", size=3, c0="mark=x"))
     proctor.run(binary, "-j1")
     misspelt = proctor("bisect", "Z.victm")
     assert (misspelt.code, "Z.victim" in misspelt.stderr) == (2, True)
+    assert "did you mean" not in proctor("bisect", "puppet::A.c1").stderr
     binary.rewrite("A.c0")
     renamed = proctor("bisect", "Z.victim")
     assert (renamed.code, "no longer has" in renamed.stderr) == (2, True)

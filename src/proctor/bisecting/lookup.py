@@ -16,6 +16,7 @@ from proctor.state.journal import Recorded, Suspicion
 def find_suspicion(state_dir: Path, name: str) -> Suspicion:
     """From the latest run that has one: later runs give such a case a process of its own."""
     others: set[str] = set()
+    is_a_test = False
     for recorded in _latest_first(state_dir):
         every = recorded.suspicions
         found = [one for one in every if one.id == name]
@@ -26,8 +27,9 @@ def find_suspicion(state_dir: Path, name: str) -> Suspicion:
             command = found[0].command
             cwd = os.path.join(recorded.run.cwd, command.cwd) if command.cwd else recorded.run.cwd
             return replace(found[0], command=replace(command, cwd=cwd))
-        others.update(one.name for one in every)
-    near = get_close_matches(name, others, n=1)
+        others.update(one.id if "::" in name else one.name for one in every)
+        is_a_test |= any(name in (test.id, test.name) for test in recorded.results.values())
+    near = [] if is_a_test else get_close_matches(name, others, n=1)
     remedy = "one that fails with no case before it is broken, or merely unreliable"
     raise ProctorError(
         f"no run in {state_dir} has a batch in which {name} failed after other cases; "

@@ -38,14 +38,14 @@ def investigate(earlier: Cases, trial: Trial) -> Finding:
         return seen[cases][-1]
 
     fails = cache(run)
+    if fails(()) and all(run(()) for _ in range(REPEATS - 1)):
+        return Finding(Kind.FAILS_ALONE, (), REPEATS, 0)
     cases = earlier if fails(()) or not fails(earlier) else _smallest_set(earlier, fails)
     # Not in strict turns, which a case that fails every other time would follow.
     for turn in ((), cases, cases, ()) * REPEATS:
         if len(seen.get(turn, ())) < REPEATS:
             run(turn)
     alone, after = sum(seen[()]), sum(seen[cases])
-    if alone == REPEATS:
-        return Finding(Kind.FAILS_ALONE, cases, alone, after)
     placed = alone == 0 and after == REPEATS
     return Finding(Kind.PLACED if placed else Kind.UNRELIABLE, cases, alone, after)
 

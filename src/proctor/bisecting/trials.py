@@ -19,10 +19,10 @@ class Trials:
     def __init__(self, suspicion: Suspicion, timeout: float | None, scratch: Path) -> None:
         command = suspicion.command
         gtest = GoogleTest(command.argv[0], filter_position=suspicion.filter_position)
-        self.count = 0
+        self.runs: list[tuple[Cases, Status]] = []
         self._case = suspicion.case
         self._recipe = Recipe(command, gtest=gtest)
-        self._limit = Limit(suspicion.limit if timeout is None else timeout, includes_startup=False)
+        self.limit = Limit(suspicion.limit if timeout is None else timeout, includes_startup=False)
         self._listed = sorted(list_cases(self._recipe))
         if self._case not in self._listed:
             raise ProctorError(
@@ -34,15 +34,22 @@ class Trials:
 
     def status_after(self, cases: Cases) -> Status:
         """`not_run` if the process ended before the case, which it may with only some others."""
-        self.count += 1
         job = Job(
-            self.count, self._case, self._recipe, self._limit, self._filter(cases), Watch.EVENTS,
-            limit_each_case=True,
+            len(self.runs) + 1, self._case, self._recipe, self.limit, self._filter(cases),
+            Watch.EVENTS, limit_each_case=True,
         )  # fmt: skip
         tests = [Test(case, case, "", case, self._recipe, case) for case in (*cases, self._case)]
         findings = read_batch(tests, self._run(job))
         own = (found.verdict.status for found in findings.cases if found.test.case == self._case)
-        return next(own, Status.NOT_RUN)
+        status = next(own, Status.NOT_RUN)
+        self.runs.append((cases, status))
+        return status
+
+    def is_symptom(self, status: Status) -> bool:
+        """A skip is one too, in a case that passes alone."""
+        if status is Status.SKIPPED:
+            return ((), Status.PASSED) in self.runs
+        return status in FAILURES and status is not Status.NOT_RUN
 
     def shell_command(self, cases: Cases) -> str:
         command = self._recipe.command
@@ -66,7 +73,3 @@ class Trials:
         if outcome.log:
             (self._scratch / outcome.log).unlink()
         return outcome
-
-
-def is_failure(status: Status) -> bool:
-    return status in FAILURES and status is not Status.NOT_RUN

@@ -6,13 +6,15 @@ from pathlib import Path
 
 from proctor.bisecting.lookup import find_suspicion
 from proctor.bisecting.search import LARGEST_SET, REPEATS, Cases, Finding, Kind, investigate
-from proctor.bisecting.trials import Trials, is_failure
+from proctor.bisecting.trials import Trials
 from proctor.errors import ExitCode
+from proctor.model import Status
 from proctor.options import Options
 from proctor.reports import terminal
-from proctor.reports.text import counted, one_line
+from proctor.reports.text import counted, one_line, span
 
 CASES_SHOWN = 20
+VERBS = {Status.TIMEOUT: "times out", Status.SKIPPED: "skips"}
 
 
 def execute(options: Options) -> int:
@@ -24,15 +26,27 @@ def execute(options: Options) -> int:
         status = trials.status_after(cases)
         if not options.quiet:
             company = f"after {counted(len(cases), 'case')}" if cases else "alone"
-            terminal.show([f"  run {trials.count:>2}: {palette.status(status)} {company}"])
-        return is_failure(status)
+            terminal.show([f"  run {len(trials.runs):>2}: {palette.status(status)} {company}"])
+        return trials.is_symptom(status)
 
     with tempfile.TemporaryDirectory(prefix="proctor-bisect-") as scratch:
         trials = Trials(suspicion, options.timeout, Path(scratch))
         terminal.show([f"{name} failed after {counted(len(earlier), 'other case')}."])
+        if trials.limit.own and not options.quiet:
+            terminal.show(
+                [f"A hang takes {span(trials.limit.own)} each time; --timeout sets that."]
+            )
         finding = investigate(earlier, trial)
-    terminal.show(["", *_explain(name, finding, trials)])
+    terminal.show(["", *_caveat(name, trials), *_explain(name, finding, trials)])
     return ExitCode.OK if finding.kind is Kind.PLACED else ExitCode.TESTS_FAILED
+
+
+def _caveat(name: str, trials: Trials) -> Iterator[str]:
+    if unreached := sum(status is Status.NOT_RUN for _, status in trials.runs):
+        yield (
+            f"In {counted(unreached, 'run')} the process crashed or timed out before {name}. "
+            "They count as passes, so the finding is in doubt."
+        )
 
 
 def _explain(name: str, finding: Finding, trials: Trials) -> Iterator[str]:
@@ -44,15 +58,16 @@ def _explain(name: str, finding: Finding, trials: Trials) -> Iterator[str]:
         )
         yield "No earlier case is shown to be the cause. --repeat until-fail:N may catch it again."
         return
+    symptom = dict(trials.runs)[cases]
+    verb = VERBS.get(symptom, "fails")
     if finding.kind is Kind.FAILS_ALONE:
-        yield f"{name} fails alone, in {REPEATS} runs of {REPEATS}, so it needs no earlier case."
-        cases = ()
+        yield f"{name} {verb} alone, in {REPEATS} runs of {REPEATS}, so it needs no earlier case."
     else:
-        yield f"{name} passes alone, and fails after {counted(len(cases), 'case')}:"
+        yield f"{name} passes alone, and {verb} after {counted(len(cases), 'case')}:"
         yield from (f"  {one_line(case)}" for case in cases[:CASES_SHOWN])
     if len(cases) > CASES_SHOWN:
         yield f"  and {len(cases) - CASES_SHOWN:,} more"
     if len(cases) > LARGEST_SET:
         yield "With so many, the cause is what they add up to, such as a leak. Fewer may do."
-    yield "This shows it:"
+    yield "This shows it, with no time limit:" if symptom is Status.TIMEOUT else "This shows it:"
     yield f"  {one_line(trials.shell_command(cases))}"
