@@ -6,11 +6,8 @@ from harness import ROOT
 
 
 @pytest.fixture
-def doctor(proctor, tmp_path):
-    # Without a config, Slurm's commands would ask the name server for one.
-    config = tmp_path / "slurm.conf"
-    config.write_text("ClusterName=none\nSlurmctldHost=localhost\n")
-    return lambda *args, **env: proctor("doctor", *args, env={"SLURM_CONF": config, **env})
+def doctor(proctor):
+    return lambda *args, **env: proctor("doctor", *args, env=env)
 
 
 def states(run):
@@ -30,6 +27,18 @@ def test_missing_tools_get_a_remedy_and_fail_only_a_target_that_needs_them(docto
     assert (run.code, states(run)["ctest"], states(run)["MPI"]) == (0, "missing", "missing")
     assert "apt install openmpi-bin" in run.stdout
     assert doctor(tree(entry("t")), PATH="/nowhere").code == 2
+
+
+def test_slurm_without_a_config_is_found_and_not_started(doctor, tmp_path):
+    for name in ("srun", "salloc"):
+        (tmp_path / name).write_text(f"#!/bin/sh\n: > {tmp_path}/started\n")
+        (tmp_path / name).chmod(0o755)
+    config = tmp_path / "slurm.conf"
+    run = doctor(PATH=tmp_path, SLURM_CONF=config)
+    assert (states(run)["Slurm"], f"no config at {config}" in run.stdout) == ("found", True)
+    config.touch()
+    assert "no config" not in doctor(PATH=tmp_path, SLURM_CONF=config).stdout
+    assert not (tmp_path / "started").exists()
 
 
 def test_a_binary_is_listed_and_not_run(doctor, puppet):

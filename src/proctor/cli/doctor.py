@@ -18,6 +18,7 @@ from proctor.sources.target import Target
 
 VERSION_TIME_LIMIT = 10.0
 OBSTACLES_SHOWN = 5
+SLURM_CONFIGS = ("/etc/slurm/slurm.conf", "/run/slurm/conf/slurm.conf")
 
 
 class Check(NamedTuple):
@@ -64,10 +65,14 @@ def _checks(options: Options) -> list[Check]:
 
 
 def _tool(package: str, *names: str) -> str:
+    return _with_version(_on_path(package, *names))
+
+
+def _on_path(package: str, *names: str) -> str:
     path = next(filter(None, map(shutil.which, names)), None)
     if path is None:
         raise ProctorError(f"{' or '.join(names)} is not on PATH; on Debian: apt install {package}")
-    return _with_version(path)
+    return path
 
 
 def _with_version(path: str) -> str:
@@ -96,11 +101,18 @@ def _rocm() -> str:
 
 
 def _slurm() -> str:
-    found = _tool("slurm-client", "srun")
+    """Starts none of its commands: without a config, even `--version` asks the name server."""
+    srun = _on_path("slurm-client", "srun")
     if job := os.environ.get("SLURM_JOB_ID"):
-        return f"{found}; inside job {job}"
-    _tool("slurm-client", "salloc")
-    return f"{found}; not inside a job, so --slurm will ask for one"
+        return f"{srun}; inside job {job}"
+    _on_path("slurm-client", "salloc")
+    found = f"{srun}; not inside a job, so --slurm will ask for one"
+    given = os.environ.get("SLURM_CONF")
+    own = str(Path(srun).resolve().parent.parent / "etc/slurm.conf")
+    places = [given] if given else [*SLURM_CONFIGS, own]
+    if os.environ.get("SLURM_CONF_SERVER") or any(map(os.path.isfile, places)):
+        return found
+    return f"{found}\nno config at {places[0]}; set SLURM_CONF, unless the cluster is configless"
 
 
 def _coverage() -> str:
