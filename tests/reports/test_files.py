@@ -17,9 +17,8 @@ def mixed(tree):
 @pytest.mark.parametrize("stdout", ["-", "/dev/stdout"])
 def test_json_can_go_to_stdout(proctor, mixed, stdout):
     run = proctor("run", mixed, "--json", stdout)
-    document = run.stdout if stdout == "-" else run.stdout[run.stdout.index('{"schema"') :]
-    assert json.JSONDecoder().raw_decode(document)[0]["summary"]["failed"] == 1
-    assert "1 passed, 1 failed" in (run.stderr if stdout == "-" else run.stdout)
+    assert json.loads(run.stdout)["summary"]["failed"] == 1
+    assert "1 passed, 1 failed" in run.stderr
 
 
 def test_folders_are_made_and_links_are_kept(proctor, mixed, tmp_path):

@@ -57,6 +57,19 @@ def test_timings_give_a_slow_case_its_own_shard(proctor, puppet):
     assert proctor.run(binary, "--shard", "1/2", "--timings", "absent.json").code == 2
 
 
+def test_timings_serve_a_renamed_binary_and_the_cases_of_a_whole_entry(proctor, puppet, tree):
+    def first_shard(target, earlier, slow):
+        earlier.tests[slow]["duration"] = 600
+        earlier.json_file.write_text(json.dumps(earlier.report))
+        return set(proctor.list(target, "--shard", "1/2", "--timings", earlier.json_file).tests)
+
+    binary, renamed = puppet(CASES), puppet(CASES, name="renamed")
+    assert first_shard(renamed, proctor.run(binary), "A.case4") == {"A.case4"}
+    single = puppet(["B.only"], name="single")
+    folder = tree(f"add_test(many {binary})", f"add_test(long {single})")
+    assert first_shard(folder, proctor.run(folder), "long") == {"B.only"}
+
+
 def test_dependents_stay_together_and_fixtures_are_copied(proctor, tree, entry, tmp_path):
     once = f"test ! -e {tmp_path}/cleaned && touch {tmp_path}/cleaned"
     folder = tree(

@@ -7,6 +7,7 @@ from proctor.options import Options
 from proctor.planning.merging import Part, merge
 from proctor.reports import files
 from proctor.reports.summary import print_summary
+from proctor.result_file import read_report
 from proctor.results import Report
 
 
@@ -26,7 +27,7 @@ def _spare_shards(options: Options) -> None:
     """`proctor merge --json *.json` must not cost the user the first shard's result."""
     for path in filter(None, (options.json, options.junit, options.html)):
         try:
-            shard = files.read_report(path).run.shard if Path(path).is_file() else None
+            shard = read_report(path).run.shard if Path(path).is_file() else None
         except ProctorError:
             continue
         if shard is not None:
@@ -38,7 +39,7 @@ def _spare_shards(options: Options) -> None:
 
 def _read(file: Path) -> Report:
     """Paths become absolute, since the shards have different run folders."""
-    report = files.read_report(file)
+    report = read_report(file)
     folder = _run_folder(file.absolute(), report)
     for result in report.tests:
         if result.log:

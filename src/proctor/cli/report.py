@@ -6,6 +6,7 @@ from proctor.errors import ExitCode
 from proctor.options import Options
 from proctor.reports import files, outcome
 from proctor.reports.summary import print_summary
+from proctor.result_file import read_report
 from proctor.results import Report
 from proctor.state import folders, journal
 
@@ -23,4 +24,4 @@ def _read(options: Options) -> Report:
     if options.run_folder is None:
         return journal.read_report(folders.last_run(Path(options.state_dir)))
     place = Path(options.run_folder)
-    return files.read_report(place) if place.is_file() else journal.read_report(place)
+    return read_report(place) if place.is_file() else journal.read_report(place)

@@ -7,8 +7,10 @@ Weights are whole microseconds, so that no rounding can differ between machines.
 import hashlib
 import heapq
 from bisect import bisect_left
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from itertools import accumulate
+from operator import attrgetter
 from typing import NamedTuple
 
 from proctor import messages
@@ -71,8 +73,7 @@ def _digest(count: int, shares: Iterable[Iterable[str]]) -> str:
 
 def _weights(tests: list[Test], timings: str | None) -> dict[str, int]:
     """A test that the timings lack weighs as much as the average of those that they have."""
-    durations = _read_durations(timings) if timings else {}
-    known = {test.id: durations[test.id] for test in tests if test.id in durations}
+    known = _durations(tests, timings) if timings else {}
     if timings and tests and not known:
         messages.warn(
             f"{timings} has a duration for none of the selected tests, so shards get equal numbers "
@@ -82,14 +83,23 @@ def _weights(tests: list[Test], timings: str | None) -> dict[str, int]:
     return {test.id: known.get(test.id, usual) for test in tests}
 
 
-def _read_durations(path: str) -> dict[str, int]:
-    from proctor.reports.files import read_report
+def _durations(tests: list[Test], path: str) -> dict[str, int]:
+    """By id; else a share of its entry's, which ran whole; else by name, in another suite."""
+    from proctor.result_file import read_report
 
-    return {
-        result.id: round(min(max(result.duration, 0), LONGEST_SECONDS) * 1e6) + CASE_OVERHEAD
-        for result in read_report(path).tests
-        if result.status is not Status.NOT_RUN
-    }
+    ran = [result for result in read_report(path).tests if result.status is not Status.NOT_RUN]
+    by_id = {result.id: result.duration for result in ran}
+    by_name = {result.name: result.duration for result in sorted(ran, key=attrgetter("duration"))}
+    sizes = Counter(test.entry for test in tests)
+    durations = {}
+    for test in tests:
+        if test.id not in by_id and test.entry in by_id:
+            seconds: float | None = by_id[test.entry] / sizes[test.entry]
+        else:
+            seconds = by_id.get(test.id, by_name.get(test.name))
+        if seconds is not None:
+            durations[test.id] = round(min(max(seconds, 0), LONGEST_SECONDS) * 1e6) + CASE_OVERHEAD
+    return durations
 
 
 def _weigh(ids: Iterable[str], weights: dict[str, int]) -> int:

@@ -1,4 +1,4 @@
-"""Writing report files so that none is ever stale or half there, and reading result files."""
+"""Writing report files so that none is ever stale or half there."""
 
 import os
 import sys
@@ -6,19 +6,12 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-import msgspec
-
 from proctor.errors import ProctorError
 from proctor.jsontext import encode_json
 from proctor.options import Options
-from proctor.results import SCHEMA, Report, summarise
+from proctor.results import Report
 
 STDOUT = "-"
-LARGEST_RESULT_FILE = 2**30
-
-
-class _Versioned(msgspec.Struct):
-    schema: int
 
 
 def check_writable(options: Options) -> None:
@@ -68,30 +61,6 @@ def write_document(path: str, data: bytes | bytearray) -> None:
         with _beside(path) as (unfinished, final):
             unfinished.write_bytes(data)
             unfinished.replace(final)
-
-
-def read_report(path: str | Path) -> Report:
-    import json
-
-    remedy = "give a file that `proctor run --json` wrote"
-    try:
-        if os.path.getsize(path) > LARGEST_RESULT_FILE:
-            raise ProctorError(f"{path} is over 1 GiB, the limit for a result file; {remedy}")
-        data = Path(path).read_bytes()
-        text = data.decode(json.detect_encoding(data))
-        schema = msgspec.json.decode(text, type=_Versioned).schema
-        if schema != SCHEMA:
-            raise ProctorError(
-                f"{path} has schema {schema}, and this proctor reads schema {SCHEMA}; "
-                "use the version of proctor that wrote it"
-            )
-        report = msgspec.json.decode(text, type=Report)
-    except OSError as error:
-        raise ProctorError(f"cannot read {path}: {error.strerror}; {remedy}") from None
-    except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
-        raise ProctorError(f"{path} is not a whole result file: {error}; {remedy}") from None
-    report.summary = summarise(report.tests)
-    return report
 
 
 def _requested(options: Options) -> dict[str, str]:

@@ -1,6 +1,7 @@
 """The job that TheRock's CI describes in variables: component, tier, GPU family and shard."""
 
 import os
+import re
 import shlex
 from pathlib import Path
 
@@ -56,19 +57,14 @@ def _required(variable: str, meaning: str) -> str:
 
 
 def _shard() -> tuple[int, int] | None:
-    from argparse import ArgumentTypeError
-
-    from proctor.cli.values import shard
-
     index, total = (os.environ.get(name) or "1" for name in ("SHARD_INDEX", "TOTAL_SHARDS"))
-    try:
-        chosen = shard(f"{index.strip()}/{total.strip()}")
-    except ArgumentTypeError:
+    numbers = re.fullmatch(r"([0-9]{1,9})/([0-9]{1,9})", f"{index.strip()}/{total.strip()}")
+    if not numbers or not 1 <= int(index) <= int(total):
         raise ProctorError(
             f"SHARD_INDEX={index} and TOTAL_SHARDS={total} name no shard; "
             "SHARD_INDEX counts from 1 to TOTAL_SHARDS"
-        ) from None
-    return chosen if chosen[1] > 1 else None
+        )
+    return (int(index), int(total)) if int(total) > 1 else None
 
 
 def _generate_on_prepare(target: Target, project: Project, places: projects.Places) -> None:
