@@ -172,7 +172,7 @@ def test_slow_tests_give_signs_of_life_ever_less_often(monkeypatch, capsys, tmp_
         plain.progress([console.Running("Big.gemm", now, "node3")], 2, 300 - now)
     lines = capsys.readouterr().out.splitlines()
     assert lines[1:3] == [
-        "[2/5] 0 passed; 10.0 s elapsed, about 4 min 50 s left",
+        "[2/5] 0 passed; 10 s elapsed, about 4 min 50 s left",
         "  still running: Big.gemm (10.0 s on node3)",
     ]
     assert sum("still running" in line for line in lines) == 6

@@ -40,6 +40,11 @@ def test_tokens_are_sorted_and_ignore_an_inherited_filter(proctor, puppet):
     assert (run.code, run.stdout.splitlines()) == (0, TOKENS)
 
 
+def test_a_selection_is_refused_rather_than_ignored(proctor, puppet):
+    run = proctor("list", "--tokens", puppet(LISTING), "-R", "real")
+    assert (run.code, run.stdout) == (2, "")
+
+
 def test_the_drop_in_function_gives_bytes_and_looks_in_this_folder(puppet, tmp_path, monkeypatch):
     puppet(LISTING)
     monkeypatch.chdir(tmp_path)

@@ -15,6 +15,8 @@ BENCHMARK_PREFIX = "Token:"
 def execute(options: Options) -> int:
     if not options.tokens or len(options.targets) != 1:
         raise ProctorError("tokens come from one binary: proctor list --tokens BINARY [--covers F]")
+    if options.include or options.exclude or options.gtest_filter or options.shard or options.tier:
+        raise ProctorError("--tokens lists all of a binary's tokens; leave out the selection flags")
     benchmarked, failed_lines = _read_benchmarks(options.covers) if options.covers else ([], [])
     active = _active_tokens(options)
     document: dict[str, object] = {"schema": SCHEMA, "tokens": sorted(active)}

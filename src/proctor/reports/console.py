@@ -96,9 +96,9 @@ class Console:
         if self._quiet or elapsed < (LIVE_AFTER if self._on_terminal else self._next_sign_of_life):
             return
         done = self._done + ended
-        state = f"{span(elapsed)} elapsed"
+        state = f"{_roughly(elapsed)} elapsed"
         if seconds_left is not None:
-            state += f", about {span(seconds_left)} left"
+            state += f", about {_roughly(seconds_left)} left"
         counts = totals({status.value: number for status, number in self._counts.items()})
         longest = _longest_running(running)
         if not self._on_terminal:
@@ -178,6 +178,10 @@ class Console:
             self._live.print(terminal.render(lines))
         elif lines:
             terminal.show(lines)
+
+
+def _roughly(seconds: float) -> str:
+    return f"{max(1, round(seconds))} s" if seconds < 59.5 else span(max(seconds, 60))
 
 
 def _timing(seconds: float, node: str | None) -> str:
