@@ -59,6 +59,8 @@ def _count_cases(ranks: list[RankRecord], message: str) -> tuple[Status, str]:
     results = [rank.cases for rank in ranks if rank.cases]
     idle = [r.rank for r in ranks if r.cases and not r.cases.passed and not r.cases.skipped]
     if len(idle) == len(ranks):
+        if any(cases.all_disabled for cases in results):
+            return Status.SKIPPED, "all its cases are disabled"
         return Status.NOT_RUN, "the filter matches no case; check it against --gtest_list_tests"
     if idle:
         return Status.FAILED, f"{_name(idle)}: ran no case, though other ranks did"

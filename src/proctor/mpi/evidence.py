@@ -22,7 +22,9 @@ def read_cases(stem: Path, streams: list[Path]) -> Cases | None:
             report.confirm(traces[0], written)
         # Later streams are from copies of the program that its cases started.
         traces = [*traces[:1], written]
-    return min(map(_summarise, traces), key=_merit, default=Cases())
+    cases = min(map(_summarise, traces), key=_merit, default=Cases())
+    cases.all_disabled = bool(written and not written.cases and written.setup_message)
+    return cases
 
 
 def _merit(cases: Cases) -> tuple[bool, ...]:

@@ -19,6 +19,8 @@ class Cases(Struct, omit_defaults=True):
     passed: int = 0
     skipped: int = 0
     skip_reason: str = ""
+    all_disabled: bool = False
+    """Its report tells that the filter matches cases, but only disabled ones."""
     failures: list[CaseFailure] = []
     running: str | None = None
     """The case or suite that had started and not ended."""
