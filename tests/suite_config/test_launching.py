@@ -9,6 +9,10 @@ TWO_NODES = {"name": "t", "num_ranks": 4, "num_nodes": 2, "num_gpus": 2}
 ROOT_FLAG = " --allow-run-as-root" if os.geteuid() == 0 else ""
 
 
+def case_totals(run):
+    return dict(re.findall(r"^Cases (\w+): +(\d+)$", run.stdout, re.M))
+
+
 def test_where_a_binary_is_found(site):
     for name in ("own/x", "common/x", "absolute/x"):
         site.program(name)
@@ -37,7 +41,16 @@ def test_split_makes_a_test_of_each_case(site, puppet):
     site.write({"name": "t", "test_filter": "A.*"}, block={"binary": str(binary), "is_gtest": True})
     run = site.run("--split")
     assert run.statuses == {"A.one": "passed", "A.two": "failed"}
-    assert f"{'t':40} {'A.two':40} FAILED" in run.stdout
+    assert f"{'s':40} {'t: A.two':40} FAILED" in run.stdout
+    assert case_totals(run) == {"passed": "1", "failed": "1", "skipped": "0"}
+
+
+def test_the_summary_shows_a_split_binary_s_own_failure(site, puppet):
+    binary = puppet(["A.one", "A.two", "@exit exit=3"])
+    site.write(block={"binary": str(binary), "is_gtest": True})
+    run = site.run("--split")
+    assert run.code == 1
+    assert re.search(r"^Failed: +1$", run.stdout, re.M)
 
 
 def test_the_summary_table(site):
@@ -60,8 +73,56 @@ def test_the_summary_table(site):
 def test_the_summary_counts_cases(site, puppet):
     binary = puppet(["A.one", "A.two", "A.bad fail", "A.skips skip"])
     site.write("first", "second", block={"binary": str(binary), "is_gtest": True})
-    totals = dict(re.findall(r"^Cases (\w+): +(\d+)$", site.run().stdout, re.M))
-    assert totals == {"passed": "4", "failed": "2", "skipped": "2"}
+    assert case_totals(site.run()) == {"passed": "4", "failed": "2", "skipped": "2"}
+
+
+def test_a_case_on_several_ranks_counts_once(site, puppet):
+    binary = puppet(["A.one", "A.two", "A.skips skip"])
+    site.write(block={"binary": str(binary), "is_gtest": True, "num_ranks": 2})
+    assert case_totals(site.run()) == {"passed": "2", "failed": "0", "skipped": "1"}
+
+
+def test_ranks_change_no_status_of_a_test_that_cannot_run(site, puppet):
+    binary = puppet(["A.DISABLED_one"])
+    unfit = site.folder / "unfit"
+    unfit.touch()
+    tests = [
+        {"name": f"{name} {ranks}", "binary": str(program), "num_ranks": ranks}
+        for name, program in (("disabled", binary), ("unfit", unfit))
+        for ranks in (1, 2)
+    ]
+    site.write(*tests, block={"is_gtest": True})
+    assert list(site.run().statuses.values()) == ["skipped", "skipped", "not_run", "not_run"]
+
+
+def test_rccl_s_options_allow_more_ranks_than_cores(site):
+    site.write_rccl({"name": "t", "num_ranks": 4, "num_gpus": 0})
+    assert len(site.started("--build-dir", site.prebuilt())) == 4
+
+    many = {"name": "t", "num_ranks": os.cpu_count() + 1}
+    site.write_rccl(many)
+    assert "--oversubscribe" in site.dry_run()
+    assert "--oversubscribe" not in site.dry_run("--mpi-args=--nooversubscribe")
+    assert "--oversubscribe" not in site.dry_run("--mpi-args=--host localhost")
+    site.write_rccl(many, mpi_args="--bind-to none")
+    assert "--oversubscribe" not in site.dry_run()
+
+
+def test_a_relative_hostfile_is_found_from_the_build_folder(site):
+    site.write({"name": "t", "num_ranks": 2})
+    flags = ("--build-dir", site.prebuilt(), "--mpi-args=--hostfile hosts")
+    missing = site.run(*flags)
+    assert missing.code == 2
+    assert "the hostfile 'hosts' is not a file; correct it in mpi_args" in missing.stderr
+    (site.folder / "hosts").write_text("localhost slots=2\n")
+    assert len(site.started(*flags)) == 2
+
+
+def test_a_smoke_run_without_smoke_suites_says_so(site):
+    site.write()
+    run = site.run("--scope", "smoke")
+    assert run.code == 4
+    assert 'no suite has "smoke": true' in run.stderr
 
 
 def test_ranks_get_the_variables(site):

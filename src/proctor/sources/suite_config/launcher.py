@@ -3,6 +3,7 @@
 import os
 import shutil
 
+from proctor.errors import ProctorError
 from proctor.model import Mpi
 from proctor.sources.suite_config.flags import (
     MCA_FLAGS,
@@ -29,7 +30,9 @@ def launch_of(entry: Entry, size: Size, project: Project, machine: Machine) -> M
     if project.tentative or project.options.slurm:
         hosts, placement = Hosts(), []
     elif own:
-        hosts, placement = _own_hosts(own[-1]), own[-1:]
+        hosts = _own_hosts(own[-1], entry, project)
+        # The launcher starts in another folder than the one where a relative path was meant.
+        placement = [(own[-1][0].partition("=")[0], hosts.file) if hosts.file else own[-1]]
     else:
         hosts = machine.hosts
         placement = _host_options(hosts, size, mpich)
@@ -37,6 +40,8 @@ def launch_of(entry: Entry, size: Size, project: Project, machine: Machine) -> M
     if not is_mapped and (hosts.file or (size.nodes > 1 and not hosts.names)):
         slots = size.slots_per_node
         placement.append(("-ppn", str(slots)) if mpich else ("--map-by", f"ppr:{slots}:node"))
+    if not placement and _lacks_slots(size, options, project, machine):
+        options.append(("--oversubscribe",))
     if not is_mapped and size.ranks <= size.slots_per_node * (size.nodes - 1):
         project.warn(
             f"{entry.place('num_gpus')}: at {size.slots_per_node} to a node, its {size.ranks} "
@@ -62,6 +67,14 @@ def launcher_shortage(mpi: Mpi, size: Size, project: Project, machine: Machine) 
             f"{project.preset.hostfile_variable}, or use --slurm"
         )
     return None
+
+
+def _lacks_slots(size: Size, options: list[Option], project: Project, machine: Machine) -> bool:
+    """Given no hosts, Open MPI refuses to start more ranks than this machine has cores."""
+    if project.tentative or project.options.mpich or project.options.slurm:
+        return False
+    is_decided = _own_base(project) is not None or "oversubscribe" in str(options).lower()
+    return not is_decided and "SLURM_JOB_ID" not in os.environ and size.ranks > machine.cores
 
 
 def _program(project: Project) -> str:
@@ -91,20 +104,29 @@ def _options(entry: Entry, project: Project) -> list[Option]:
     return [option for option in join_launcher_options(words) if flag_name(option) not in unknown]
 
 
-def _base(project: Project) -> MpiArgs:
+def _own_base(project: Project) -> MpiArgs | None:
     given = project.config.mpi_args
     if isinstance(given, dict):
-        given = given.get(project.options.system or "", given.get("default"))
-    if given is not None:
+        return given.get(project.options.system or "", given.get("default"))
+    return given
+
+
+def _base(project: Project) -> MpiArgs:
+    if (given := _own_base(project)) is not None:
         return given
     return project.preset.mpich_args if project.options.mpich else project.preset.mpi_args
 
 
-def _own_hosts(option: Option) -> Hosts:
+def _own_hosts(option: Option, entry: Entry, project: Project) -> Hosts:
     value = option[1] if len(option) > 1 else option[0].partition("=")[2]
-    if flag_name(option) in HOSTFILE_FLAGS:
-        return read_hostfile(value)
-    return Hosts(host_names(value.split(",")))
+    if flag_name(option) not in HOSTFILE_FLAGS:
+        return Hosts(host_names(value.split(",")))
+    if not os.path.isfile(value):
+        raise ProctorError(
+            f"{project.file.name}: {entry.place('launcher options')}: the hostfile {value!r} is "
+            f"not a file; correct it in mpi_args, --mpi-args or {project.preset.mpi_args_variable}"
+        )
+    return read_hostfile(value)
 
 
 def _host_options(hosts: Hosts, size: Size, mpich: bool) -> list[Option]:

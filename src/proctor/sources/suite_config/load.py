@@ -25,7 +25,7 @@ from proctor.sources.suite_config.project import Project
 from proctor.sources.suite_config.recipes import TestMaker
 from proctor.sources.suite_config.sizing import is_launched
 from proctor.sources.suite_config.steps import Step, perform
-from proctor.sources.suite_config.summary import summary_table
+from proctor.sources.suite_config.summary import rows_of, summary_table
 from proctor.sources.target import Target
 
 
@@ -52,6 +52,8 @@ class SuiteTarget(Target):
                     self._disabled.append(entry)
                 else:
                     self._entries[test_id] = entry
+        if options.scope == "smoke" and not any(suite.smoke for suite in file.config.test_suites):
+            self._project.warn('--scope smoke: no suite has "smoke": true')
         self._names = Counter(entry.settings.name for entry in self._entries.values())
         lister = TestMaker(Project(file, options, tentative=True))
         checks = options.command == "check"
@@ -96,9 +98,7 @@ class SuiteTarget(Target):
 
     def conclude(self, report: Report) -> None:
         options = self._options
-        # A case that --split has made has its test's name for a suite.
-        suites = {entry.suite_name for entry in self._entries.values()} | self._names.keys()
-        results = [result for result in report.tests if result.suite in suites]
+        results = list(rows_of(report.tests, self._entries))
         if options.quiet or not results:
             return
         disabled = [] if options.test_name or options.suite_name else self._disabled

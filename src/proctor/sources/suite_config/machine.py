@@ -1,4 +1,4 @@
-"""The GPUs and hosts that a config's tests can use."""
+"""The GPUs, cores and hosts that a config's tests can use."""
 
 import os
 import re
@@ -13,6 +13,7 @@ from proctor.errors import ProctorError
 from proctor.sources.suite_config.project import Project
 
 PROBE_SECONDS = 30
+THREADS_OF_CORE = "/sys/devices/system/cpu/cpu{}/topology/thread_siblings_list"
 
 
 class Hosts(NamedTuple):
@@ -65,6 +66,14 @@ class Machine:
             self._project.warn(f"cannot count GPUs with rocminfo: {error}")
             return 0
         return len(re.findall(rb"Device Type:\s+GPU\b", answer))
+
+    @cached_property
+    def cores(self) -> int:
+        """As Open MPI counts them: the hardware threads of a core are one."""
+        threads = os.sched_getaffinity(0)
+        with suppress(OSError):
+            return len({Path(THREADS_OF_CORE.format(number)).read_bytes() for number in threads})
+        return len(threads)
 
     @cached_property
     def hosts(self) -> Hosts:

@@ -92,6 +92,8 @@ class TestMaker:
             return Obstacle(status, program.missing)
         if self.project.tentative:
             return None
+        if recipe.mpi and not os.access(program.argv[0], os.X_OK):
+            return Obstacle(Status.NOT_RUN, f"{program.argv[0]} is not executable; chmod +x it")
         lack = recipe.mpi and launcher_shortage(recipe.mpi, size, self.project, self.machine)
         lack = lack or gpu_shortage(entry.settings, size, self.project, self.machine)
         return Obstacle(Status.NOT_RUN, lack, machine_lacks=True) if lack else None

@@ -1,14 +1,38 @@
 """The summary table, in the layout that scripts around RCCL's runner read."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+
+from msgspec.structs import replace
 
 from proctor.model import Status
-from proctor.results import Result
+from proctor.results import Details, Result
 from proctor.sources.suite_config.merging import Entry
 
 RULE = "-" * 120
 CASE_COUNTS = ("cases passed", "cases failed", "cases skipped")
+CASE_COUNT_OF = {
+    Status.PASSED: "cases passed",
+    Status.FLAKY: "cases passed",
+    Status.SKIPPED: "cases skipped",
+    Status.NOT_RUN: None,
+}
+
+
+def rows_of(results: Iterable[Result], entries: Mapping[str, Entry]) -> Iterator[Result]:
+    """The results of these entries. A case that --split has made is shown under its test."""
+    names = {entry.settings.name for entry in entries.values()}
+    for result in results:
+        if result.id in entries:
+            yield result
+        elif entry := entries.get(result.id.rpartition("::")[0]):
+            counted = CASE_COUNT_OF.get(result.status, "cases failed")
+            counts = {key: str(int(key == counted)) for key in CASE_COUNTS}
+            name = f"{entry.settings.name}: {result.name}"
+            details = Details(measurements=counts)
+            yield replace(result, suite=entry.suite_name, name=name, details=details)
+        elif result.suite in names:
+            yield result  # The failure of a split test's binary, which no case explains.
 
 
 def summary_table(
