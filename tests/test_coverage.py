@@ -117,6 +117,7 @@ def test_lost_profiles_are_reported_and_the_others_merge(proctor, project):
     assert "1 of 3 profiles are truncated" in run.stderr
     assert "cut.profraw" in run.stderr
     assert "2 merged, 1 lost" in run.stdout
+    assert "writes no profile, so the coverage may lack what ran in those of t2\n" in run.stderr
 
 
 def test_fault_17_profiles_of_ranks_merge_and_carry_the_host(project):

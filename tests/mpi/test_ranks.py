@@ -127,6 +127,17 @@ def test_cases_are_seen_through_a_wrapper_script(open_mpi, tmp_path):
     assert run.statuses == {"good": "passed", "bad": "failed", "empty": "not_run"}
 
 
+def test_a_wrapper_script_without_a_filter_is_judged_by_its_cases(open_mpi, tmp_path):
+    wrapper = script(tmp_path, f"#!/bin/sh\n{open_mpi.program()} --gtest_filter=Bad.expect | cat\n")
+    run = open_mpi.run(
+        hidden={"binary": wrapper},
+        plain={"binary": wrapper, "is_gtest": False},
+        no_cases={"binary": "/bin/true"},
+    )
+    assert run.statuses == {"hidden": "failed", "plain": "passed", "no_cases": "passed"}
+    assert "Bad.expect failed" in run.tests["hidden"]["message"]
+
+
 def test_a_program_of_the_other_mpi_does_not_pass_as_worlds_of_one(suite):
     other = suite.program("mpich" if suite.flavour == "openmpi" else "openmpi")
     run = suite.run(mixed={"test_filter": "Good.*:Bad.hang", "binary": other})
