@@ -180,3 +180,19 @@ def test_check_reports_a_missing_binary_once_there_is_a_build(site):
     run = site.call("check")
     assert run.code == 1
     assert f"there is no binary {site.folder}/build/release/test/x" in run.stdout
+
+
+def test_coverage_of_a_prebuilt_tree_from_a_checkout_under_an_ignored_name(site):
+    site.library_project()
+    checkout = site.folder / "ext" / "checkout"
+    checkout.mkdir(parents=True)
+    for name in ("CMakeLists.txt", "context.c", "test"):
+        (site.folder / name).rename(checkout / name)
+    settings = {"block": {"binary": "unit"}, "build_configuration": None}
+    site.write(paths={"workdir": str(checkout)}, **settings)
+    site.started("--coverage-report")
+
+    site.write(preset={"extends": "generic", "coverage_ignore": ["/ext/", "/test/"]}, **settings)
+    run = site.run("--coverage-report", "--build-dir", checkout / "build" / "debug")
+    assert run.code == 0, run.output
+    assert "50.00% of functions (1/2)" in run.stdout

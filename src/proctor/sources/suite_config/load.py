@@ -145,7 +145,7 @@ def _coverage_scope(project: Project) -> Scope:
     return Scope(
         objects=tuple(str(project.build_dir / name) for name in preset.coverage_objects),
         ignore=tuple(preset.coverage_ignore),
-        root=str(project.workdir),
+        root=str(project.source_dir),
         tool_folders=tuple(folders.values()),
         profdata=profdata,
         cov=cov,

@@ -1,6 +1,7 @@
 """A config's folders and variables. Each is worked out only when something needs it."""
 
 import os
+import re
 import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
@@ -150,6 +151,14 @@ class Project:
             return release
         self.warn(f"there is no {release}, so the tests run in {debug}")
         return debug
+
+    @property
+    def source_dir(self) -> Path:
+        """A prebuilt tree may be that of another checkout."""
+        cache = self.build_dir / "CMakeCache.txt"
+        text = cache.read_bytes() if self.prebuilt and os.path.isfile(cache) else b""
+        home = re.search(rb"^CMAKE_HOME_DIRECTORY:INTERNAL=(.+)$", text, re.MULTILINE)
+        return Path(os.fsdecode(home[1])) if home else self.workdir
 
     @cached_property
     def workspace(self) -> Path:
