@@ -20,6 +20,7 @@ class Status(str, Enum):
     NOT_RUN = "not_run"
 
 
+GREEN = (Status.PASSED, Status.SKIPPED)
 FAILURES = frozenset({Status.FAILED, Status.CRASHED, Status.TIMEOUT, Status.NOT_RUN})
 
 

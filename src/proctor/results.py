@@ -62,6 +62,8 @@ class Process(Struct, omit_defaults=True):
     """Time before the first case, where that is known."""
     node: str | None = None
     gpus: tuple[str, ...] = ()
+    leaked: tuple[str, ...] = ()
+    """Command lines of the children that it left behind."""
 
 
 class Shard(Struct):

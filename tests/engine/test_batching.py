@@ -232,3 +232,11 @@ def test_at_one_job_entries_start_in_declared_order(proctor, puppet, tree):
     order = ["A.c", "A.d", "A.a", "A.b", "A.b"]
     assert proctor.run(tree(*one_case_entries(binary, order))).code == 0
     assert binary.ran() == order
+
+
+def test_a_fail_regex_beside_a_hang_at_exit_does_not_loop(proctor, puppet, tree):
+    binary = puppet(["A.a print=BAD", "A.b", "@exit hang"])
+    folder = tree(
+        *one_case_entries(binary, ["A.a", "A.b"], "FAIL_REGULAR_EXPRESSION BAD TIMEOUT 1")
+    )
+    assert (proctor.run(folder).code, binary.processes()) == (1, 1)

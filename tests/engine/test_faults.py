@@ -95,6 +95,20 @@ def test_a_reader_that_leaves_does_not_change_the_result(proctor, puppet):
     assert process.json_file.read_text().count('"status":"failed"') == 30
 
 
+def test_a_reader_that_stalls_does_not_hold_up_the_tests(proctor, puppet):
+    binary = puppet([f"A.case_{index} flood=1" for index in range(4)])
+    process = proctor.start_run(binary, "-j1", "--isolate", "-v")
+    wait_until(lambda: len(binary.ran()) == 4)
+    run = proctor.finish(process)
+    assert run.code == 0
+    assert len(run.stdout) > 4 << 20
+
+
+def test_closed_streams_are_no_fault(proctor, puppet):
+    run = proctor.finish(proctor.start_run(puppet(MIXED), preexec_fn=lambda: os.closerange(0, 2)))
+    assert run.statuses == VERDICTS
+
+
 def test_a_low_limit_on_open_files_lowers_the_jobs(proctor, puppet):
     binary = puppet([f"A.case_{index} sleep=50" for index in range(30)])
     limit = lambda: resource.setrlimit(resource.RLIMIT_NOFILE, (40, 40))  # noqa: E731

@@ -137,6 +137,10 @@ def test_cases_that_a_fixture_generates_are_found(proctor, puppet, tree, tmp_pat
     run = proctor.run(folder, "--split", "-j2")
     assert run.statuses == {"generate": "passed", "A.a": "passed", "A.generated": "failed"}
 
+    binary.rewrite(["A.a"])
+    run = proctor.run(folder, puppet(["B.generated"], "other"), "--gtest_filter=*.generated")
+    assert run.statuses["A.generated"] == "failed"
+
 
 def test_new_cases_are_isolated_too(proctor, puppet):
     binary = puppet(["A.a"])
@@ -168,3 +172,30 @@ def test_a_dry_run_starts_no_test_and_says_what_runs_whole(proctor, puppet, tree
 def test_json_on_stdout_is_all_that_stdout_holds(proctor, puppet):
     report = json.loads(proctor("run", puppet(["A.a fail"]), "--json", "-").stdout)
     assert (report["schema"], report["run"]["exit_code"], report["summary"]["failed"]) == (1, 1, 1)
+
+
+def test_a_default_filter_holds_unless_one_is_given(proctor, puppet, tree):
+    binary = puppet(["@start filter=-Slow.*", "Slow.a fail", *(f"S{i}.a" for i in range(700))])
+    assert [proctor.run(binary, "-j1", "--shard", "1/1").code for _ in range(2)] == [0, 0]
+    assert "Slow.a" not in binary.ran()
+    assert proctor.run(binary, "--gtest_filter=S1.a:Slow.*").statuses["Slow.a"] == "failed"
+    folder = tree(f"add_test(unit {binary} --gtest_filter=S1.a:Slow.*)")
+    assert proctor.run(folder, "--split").statuses == {"S1.a": "passed", "Slow.a": "failed"}
+
+
+def test_a_case_that_vanished_does_not_keep_a_run_red(proctor, puppet):
+    binary = puppet(["A.a", "A.gone", "A.b"])
+    assert proctor.run(binary).code == 0
+    binary.rewrite(["A.a", "A.b first=1 fail"])
+    assert proctor.run(binary, "-j1", "--retries", "2").code == 0
+
+
+@pytest.mark.parametrize("flags", [["--timeout", "0"], ["--retries", "2"]], ids=" ".join)
+@pytest.mark.parametrize("script", [["@setup hang", "A.a"], ["A.a sleep=600", "A.b sleep=600"]])
+def test_no_flag_lifts_the_time_limit_of_a_split_entry(proctor, puppet, tree, script, flags):
+    folder = tree(
+        f"add_test(unit {puppet(script)})", "set_tests_properties(unit PROPERTIES TIMEOUT 1)"
+    )
+    run = proctor.run(folder, "--split", "-j2", *flags)
+    assert run.code == 1
+    assert "timeout" in run.statuses.values()

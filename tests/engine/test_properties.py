@@ -143,8 +143,8 @@ def test_a_damaged_listing_is_refused_or_still_a_list(tmp_path, place, length, n
     text = json.dumps({"testsuites": suites}).encode()
     (tmp_path / "cut").write_bytes(text[:place])
     (tmp_path / "noisy").write_bytes(text[:place] + noise + text[place + length :])
-    assert report.read_names(tmp_path / "cut") is None
-    names, trace = report.read_names(tmp_path / "noisy"), report.read_trace(tmp_path / "noisy")
+    assert report.read_listing(tmp_path / "cut") is None
+    names, trace = report.read_listing(tmp_path / "noisy"), report.read_trace(tmp_path / "noisy")
     assert (names is None) == (trace is None)
 
 

@@ -49,10 +49,33 @@ def test_a_pass_is_not_final_until_its_process_has_exited(proctor, puppet, stop)
 def test_a_failure_in_the_killed_batch_is_not_forgotten(proctor, puppet, tmp_path):
     binary = puppet(["A.a", "A.once first=1 fail", "A.hangs first=1 hang"])
     journal = tmp_path / "run" / "journal.jsonl"
-    seen = lambda: journal.exists() and "setbacks" in journal.read_text()  # noqa: E731
+    seen = lambda: journal.exists() and "doubts" in journal.read_text()  # noqa: E731
     kill_when(proctor, seen, binary, "-j1", "-o", "run")
     run = proctor.run(binary, "-j1", "-o", "run", "--resume")
     assert (run.code, run.statuses["A.once"]) == (1, "failed")
+
+
+@pytest.mark.parametrize("stop", ["kill", "terminate"])
+@pytest.mark.parametrize(("step", "status"), [("first=1 fail", "failed"), ("skip", "skipped")])
+def test_what_a_one_case_entry_did_before_the_end_stands(proctor, puppet, tree, stop, step, status):
+    binary = puppet([f"A.a {step}", "@teardown first=1 hang"])
+    flags = tree(f"add_test(one {binary} --gtest_filter=A.a)"), "-o", "run"
+    journal = proctor.folder / "run" / "journal.jsonl"
+    process = proctor.start_run(*flags)
+    wait_until(lambda: binary.ran() and (status == "skipped" or "doubts" in journal.read_text()))
+    wait_until(lambda: len(list(proctor.folder.glob("puppet.runs.*"))) > (status == "failed"))
+    getattr(process, stop)()
+    proctor.finish(process)
+    assert proctor.run(*flags, "--resume").statuses == {"one": status}
+
+
+def test_it_refuses_after_a_script_behind_a_launcher_changed(proctor, tree, tmp_path):
+    script = tmp_path / "test.sh"
+    script.write_text("exit 0\n")
+    folder = tree(f"add_test(one /usr/bin/env X=1 sh {script})")
+    assert proctor.run(folder).code == 0
+    script.write_text("exit 10\n")
+    assert "test.sh has changed" in proctor.run(folder, "--resume").stderr
 
 
 def test_fixtures_run_again_for_the_tests_that_are_left(proctor, puppet, tree):

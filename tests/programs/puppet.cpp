@@ -5,6 +5,7 @@
 // environment), @exit (after the last report), @setup:Suite and @teardown:Suite.
 //
 // Steps: fail, skip, crash, hang, exit=N, sleep=MS, print=TEXT ("+" is a space), flood=MB, death,
+// filter=FILTER (at @start: the program's own default),
 // daemon=FILE (leaves a child in a new session and writes its pid), touch=FILE, await=FILE, quiet,
 // mark=NAME and unmark=NAME (remembered in this process; a case marked "omit:CASE" at @start is
 // not registered), and conditions that guard the rest of the line:
@@ -87,6 +88,7 @@ void perform(const std::string& place) {
     if (verb == "sleep") usleep(std::stol(value) * 1000);
     if (verb == "print") print(value);
     if (verb == "flood") flood(std::stoi(value));
+    if (verb == "filter") testing::GTEST_FLAG(filter) = value;
     if (verb == "death") die_in_new_process();
     if (verb == "daemon") leave_daemon(value);
     if (verb == "touch") append(value, std::to_string(getpid()) + "\n");

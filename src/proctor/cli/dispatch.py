@@ -18,6 +18,10 @@ READ_ONLY_COMMANDS = ("report", "merge", "history")
 def dispatch(arguments: dict[str, Any]) -> int:
     # Runs make up to millions of small records and few cycles.
     gc.set_threshold(200_000, 50, 100)
+    for name in "stdin", "stdout", "stderr":
+        if getattr(sys, name) is None:
+            # It takes the closed descriptor's number, which a test's pipe must not get.
+            setattr(sys, name, open(os.devnull, "r+"))  # noqa: SIM115
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")

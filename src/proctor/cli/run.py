@@ -64,6 +64,7 @@ def _run(targets: list[Target], options: Options, keys: loading.RunKeys) -> int:
         session = Session(targets, options, log, past)
         return session.run(lambda: folders.remember(state_dir, folder, [keys.targets, None]))
     finally:
+        folders.discard_if_unused(folder)
         folders.prune(state_dir)
 
 

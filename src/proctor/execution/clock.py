@@ -12,7 +12,8 @@ class Clock:
         self.limit = job.limit.own or 0.0
         self._job = job
         self._deadline = now + self.limit if self.limit else inf
-        self._budget_deadline = inf
+        # The start-up may take all of the budget, and is not charged to it.
+        self._budget_deadline = now + (job.recipe.limit.budget or inf)
         self._restarted = False
 
     @property

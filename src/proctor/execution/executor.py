@@ -140,8 +140,9 @@ class Executor:
         folder = self._folder / "ranks" / str(job.number)
         shutil.rmtree(folder, ignore_errors=True)
         folder.mkdir(parents=True)
-        observed = job.watch is Watch.EVENTS
-        return command_line(mpi, argv, dict(changes), folder, observed), RankSession(mpi, folder)
+        observed, wrapped = job.watch is Watch.EVENTS, job.watch is Watch.REPORTS
+        launch = command_line(mpi, argv, dict(changes), folder, observed, wrapped=wrapped)
+        return launch, RankSession(mpi, folder)
 
     def _reap(self, now: float) -> None:
         with suppress(ChildProcessError):

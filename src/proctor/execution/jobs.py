@@ -76,8 +76,9 @@ class Activity(Struct):
     number: int
     case: str | None
     seconds: float
-    ended: int
-    first_failure: CaseRun | None
+    ended: int = 0
+    unsettled: list[CaseRun] = []
+    """Cases that did not pass, and are not known to have skipped."""
 
 
 class MatchGroups(NamedTuple):

@@ -67,12 +67,14 @@ class Supervised:
 
     def activity(self, now: float) -> Activity:
         channel = self.observer.channel if self.observer else None
-        events = channel.events if channel and self.job.limit_each_case else None
-        if not (channel and events):
-            return Activity(self.job.number, None, now - self._clock.started, 0, None)
-        trace, seconds = events.trace, now - self._clock.last_step
-        failure = events.first_failure if channel.trusted else None
-        return Activity(self.job.number, trace.running, seconds, len(trace.cases), failure)
+        events = channel.events if channel else None
+        activity = Activity(self.job.number, None, now - self._clock.started)
+        if channel and events and channel.trusted:
+            activity.unsettled = events.unsettled()
+        if events and self.job.limit_each_case:
+            activity.case, activity.ended = events.trace.running, len(events.trace.cases)
+            activity.seconds = now - self._clock.last_step
+        return activity
 
     def exited(self, code: int, now: float) -> None:
         self._exited = True

@@ -9,6 +9,8 @@ from proctor.gtest.recognise import is_gtest_binary
 from proctor.model import Command, GoogleTest, Recipe, Test
 
 FILTER_FLAG = "--gtest_filter="
+EVERYTHING = "*:*"
+"""Not a plain "*", which a `main` may take for no filter and replace with its own default."""
 ONE_CASE = re.compile(r"[^*?:\-.]+\.[^*?:\-]+")
 # With these the binary runs no case, or takes a filter that we cannot see.
 OPAQUE_FLAGS = ("--gtest_list_tests", "--gtest_help", "--help", "--gtest_flagfile")
@@ -67,6 +69,11 @@ def setting(command: Command, name: str) -> str | None:
         if given == flag:
             return value if equals else "1"
     return dict(command.env).get(f"GTEST_{name.upper()}")
+
+
+def overrides_default_filter(recipe: Recipe) -> bool:
+    """A `main` may hide cases by a default filter, which any filter that we give replaces."""
+    return recipe.gtest is not None and recipe.gtest.filter not in (None, "*")
 
 
 def is_on(value: str | None) -> bool:

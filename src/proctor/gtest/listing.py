@@ -6,7 +6,8 @@ from pathlib import Path
 
 from proctor import tools
 from proctor.errors import ProctorError
-from proctor.gtest.report import read_names
+from proctor.gtest.arguments import EVERYTHING, FILTER_FLAG, overrides_default_filter
+from proctor.gtest.report import Listing, read_listing
 from proctor.gtest.variables import child_environment
 from proctor.model import Command, Recipe
 
@@ -15,13 +16,18 @@ REPLACED_FLAGS = ("--gtest_output", "--gtest_stream_result_to")
 
 
 def list_cases(recipe: Recipe) -> list[str]:
-    """Every case, in the order in which they run. Stdout may hold banners, so it is not read."""
+    """In the order in which they run. The recipe's filter is for the caller to apply."""
+    return take_listing(recipe).names
+
+
+def take_listing(recipe: Recipe) -> Listing:
+    """Stdout may hold banners, so it is not read."""
     with tempfile.TemporaryDirectory(prefix="proctor-") as folder:
         file = Path(folder, "listing.json")
         command = listing_command(recipe, file)
         env = child_environment(command.env)
         finished = tools.run(command.argv, cwd=command.cwd, env=env, timeout=time_limit())
-        return read_listing(recipe, file, finished.code, finished.stdout + finished.stderr)
+        return checked_listing(recipe, file, finished.code, finished.stdout + finished.stderr)
 
 
 def time_limit() -> float:
@@ -35,16 +41,25 @@ def listing_command(recipe: Recipe, file: Path) -> Command:
     command = recipe.command
     kept = [word for word in command.argv if not word.startswith(REPLACED_FLAGS)]
     position = recipe.gtest.filter_position if recipe.gtest else 1
-    kept[position:position] = ["--gtest_list_tests", f"--gtest_output=json:{file}"]
-    # Listing must not count as coverage, and the recipe's filter is applied by us.
-    env = (*command.env, ("GTEST_FILTER", None), ("LLVM_PROFILE_FILE", os.devnull))
+    flags = ["--gtest_list_tests", f"--gtest_output=json:{file}"]
+    if overrides_default_filter(recipe):
+        flags.append(FILTER_FLAG + EVERYTHING)
+    kept[position:position] = flags
+    leak_options = child_environment(command.env).get("LSAN_OPTIONS", "")
+    env = (
+        *command.env,
+        ("GTEST_FILTER", None),
+        # A listing is no test: it adds no coverage, and its leaks are for the batches to report.
+        ("LLVM_PROFILE_FILE", os.devnull),
+        ("LSAN_OPTIONS", f"{leak_options}:detect_leaks=0"),
+    )
     return Command(tuple(kept), command.cwd, env)
 
 
-def read_listing(recipe: Recipe, file: Path, code: int, output: bytes) -> list[str]:
-    names = read_names(file)
-    if code == 0 and names is not None:
-        return list(dict.fromkeys(names))
+def checked_listing(recipe: Recipe, file: Path, code: int, output: bytes) -> Listing:
+    listing = read_listing(file)
+    if code == 0 and listing is not None:
+        return listing
     if code:
         cause = f"it {tools.describe_exit(code)}"
     else:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from pathlib import Path
+from typing import NamedTuple
 
 import msgspec
 from msgspec import Struct
@@ -30,12 +31,22 @@ class _Suite(Struct):
 
 class _Report(Struct):
     testsuites: list[_Suite]
+    tests: int = 0
 
 
-def read_names(path: Path) -> list[str] | None:
-    """The cases of a listing. None if the file is missing or cut short."""
+class Listing(NamedTuple):
+    names: list[str]
+    is_complete: bool
+    """False if a filter, such as a default that `main` sets, hid some of the binary's cases."""
+
+
+def read_listing(path: Path) -> Listing | None:
+    """None if the file is missing or cut short."""
     report = _decode(path)
-    return None if report is None else [name for name, _ in _cases(report)]
+    if report is None:
+        return None
+    names = [name for name, _ in _cases(report)]
+    return Listing(list(dict.fromkeys(names)), len(names) >= report.tests)
 
 
 def read_trace(path: Path) -> Trace | None:

@@ -7,6 +7,7 @@ from proctor.gtest.trace import CaseRun, Ending, SuiteRun, Trace
 
 MAX_LINE = 1 << 16
 MAX_MESSAGE = 4000
+MOST_UNSETTLED = 100
 
 CASE_START = "event=TestStart&name="
 CASE_PASSED = "event=TestEnd&passed=1&"
@@ -26,13 +27,13 @@ class EventParser:
         self.trace = Trace()
         self.steps = 0
         """How many cases and suites have started or ended: a sign of progress."""
-        self.first_failure: CaseRun | None = None
         self._unfinished = b""
         self._prefix = "."
         self._message = ""
         self._asserted = False
         self._suite_message = ""
         self._suite_asserted = False
+        self._unpassed: list[CaseRun] = []
         self._assertions: set[int] = set()
 
     def feed(self, data: bytes) -> None:
@@ -53,6 +54,11 @@ class EventParser:
                 trace.running = None
             else:
                 self._other(*line.partition("&")[::2])
+
+    def unsettled(self) -> list[CaseRun]:
+        """Cases that may have failed, up to the first that surely did: later ones may be victims."""
+        self._unpassed = [case for case in self._unpassed if case.ending is not Ending.SKIPPED]
+        return self._unpassed[:MOST_UNSETTLED]
 
     def finish(self) -> Trace:
         """Call when no more will come: cases that still are unclear are told by their messages."""
@@ -109,9 +115,10 @@ class EventParser:
         else:
             message = self._message or self._suite_message or trace.setup_message or ""
             case = CaseRun(trace.running, Ending.UNCLEAR, _seconds(fields), message)
+            if not self._assertions:
+                self._unpassed.append(case)
             if self._asserted:
                 self._assertions.add(len(trace.cases))
-                self.first_failure = self.first_failure or case
         trace.cases.append(case)
         trace.running, trace.running_message = None, ""
         self._message, self._asserted = "", False

@@ -19,19 +19,23 @@ class Budgets:
             return None
         return 0.0 if test.entry in self._exhausted else budget - self._spent[test.entry]
 
-    def exhaust(self, test: Test) -> None:
+    def run_out(self, test: Test, findings: list[Finding]) -> None:
+        """A process was stopped because of the budget."""
         self._exhausted.add(test.entry)
+        for finding in findings:
+            if finding.verdict.status is Status.TIMEOUT:
+                finding.kind = Kind.OVERDRAWN
 
     def charge(self, findings: list[Finding]) -> None:
-        """The case that overdraws the budget times out."""
+        """The case that overdraws the budget times out, unless it has failed anyway."""
         for finding in findings:
             test, budget = finding.test, finding.test.recipe.limit.budget
             self._spent[test.entry] += finding.seconds
             if self._spent[test.entry] >= budget and test.entry not in self._exhausted:
-                self.exhaust(test)
-                if finding.kind is Kind.GREEN:
-                    finding.kind = Kind.BLAMED
+                self._exhausted.add(test.entry)
+                if finding.kind not in (Kind.BLAMED, Kind.SUSPECT):
                     finding.verdict = Verdict(Status.TIMEOUT, used_up(test))
+                finding.kind = Kind.OVERDRAWN
 
 
 def used_up(test: Test) -> str:

@@ -6,14 +6,29 @@ from msgspec import Struct
 
 from proctor.execution.jobs import MATCH_GROUPS, Outcome, Stop
 from proctor.gtest.trace import CaseRun, Ending, Trace
-from proctor.judging.entries import PASSED, UNKNOWN_CASE, Verdict, blame_running, ending
-from proctor.model import Status, Test
+from proctor.judging.entries import (
+    PASSED,
+    UNKNOWN_CASE,
+    Verdict,
+    blame_running,
+    ending,
+    judge_entry,
+)
+from proctor.model import GREEN, Status, Test
+
+HUNG_IN_COMPANY = (
+    "It ran after other cases in its process. If it passes alone, find the cause with "
+    "`proctor bisect`, or give it a process of its own with --isolate-matching."
+)
+INTERRUPTIONS = (Stop.CANCELLED, Stop.NODE_LOST)
 
 
 class Kind(Enum):
     GREEN = auto()
     """Passed or skipped. That is final only if the process was clean."""
     BLAMED = auto()
+    OVERDRAWN = auto()
+    """It used up its entry's time limit, which no retry of this one case can mend."""
     SUSPECT = auto()
     """The first to fail in its process, after others had run there."""
     NOTED = auto()
@@ -39,11 +54,36 @@ class Findings(Struct):
     """A failure that no case or suite can be blamed for."""
 
 
+def read_single(test: Test, outcome: Outcome, halving: bool) -> Findings:
+    trace = outcome.trace or Trace()
+    if outcome.stop in INTERRUPTIONS:
+        # A case that was seen to fail has failed; anything else starts again.
+        seen = read_batch([test], outcome).cases if cases_decide(test) else []
+        seen = [finding for finding in seen if finding.kind is not Kind.GREEN]
+        return Findings(seen, [] if seen else [test])
+    verdict = judge_entry(test, outcome)
+    own = [case for case in trace.cases if case.name == test.case]
+    seconds = sum(case.seconds for case in own) if own else outcome.seconds
+    if test.case and trace.running:
+        seconds = outcome.last_step_seconds
+    if verdict.status in GREEN:
+        return Findings([Finding(test, Kind.GREEN, verdict, seconds)], [], clean=True)
+    if halving and own and not any(case.ending for case in own):
+        return Findings([Finding(test, Kind.GREEN, PASSED, seconds)], [], unexplained=verdict)
+    return Findings([Finding(test, Kind.BLAMED, verdict, seconds)], [])
+
+
+def cases_decide(test: Test) -> bool:
+    """It is one case, and no rule can turn that case's failure into a pass."""
+    rules = test.recipe.rules
+    return test.case is not None and not (rules.will_fail or rules.pass_patterns)
+
+
 def read_batch(tests: list[Test], outcome: Outcome) -> Findings:
     if outcome.refusal is not None:
         return _all_blamed(tests, Verdict(Status.NOT_RUN, outcome.refusal))
     trace = outcome.trace or Trace()
-    interrupted = outcome.stop in (Stop.CANCELLED, Stop.NODE_LOST)
+    interrupted = outcome.stop in INTERRUPTIONS
     if not interrupted and (verdict := _failure_to_start(trace, outcome)):
         findings = _all_blamed(tests, verdict)
         findings.binary = verdict
@@ -111,6 +151,8 @@ class _Reader:
             # A hang is not run again just to learn whether it needs company: it costs its limit.
             final = status is Status.TIMEOUT
             verdict = blame_running(trace, outcome)
+            if final and self._others_ran and outcome.stop is Stop.TIME_LIMIT:
+                verdict = Verdict(status, f"{verdict.message}\n{HUNG_IN_COMPANY}")
             self._fail(trace.running, verdict, outcome.last_step_seconds, final)
         elif trace.open_suite is not None:
             members = [case for case in self._tests if case.startswith(trace.open_suite + ".")]

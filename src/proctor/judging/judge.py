@@ -9,15 +9,12 @@ from msgspec import Struct
 from proctor.execution.jobs import MATCH_GROUPS, Outcome, Stop
 from proctor.judging.attempts import Attempts, Next, Policy
 from proctor.judging.budgets import Budgets
-from proctor.judging.entries import PASSED, Verdict, judge_entry
-from proctor.judging.findings import Finding, Findings, Kind, read_batch
+from proctor.judging.entries import Verdict
+from proctor.judging.findings import Finding, Findings, Kind, read_batch, read_single
 from proctor.judging.halving import Conclusion, Search, Unexplained
 from proctor.model import FAILURES, Status, Test
 from proctor.results import Details, Result
 from proctor.scheduling.batches import Batch, Purpose, group_of
-
-GREEN = (Status.PASSED, Status.SKIPPED)
-INTERRUPTIONS = (Stop.CANCELLED, Stop.NODE_LOST)
 
 
 class Decision(Struct):
@@ -25,6 +22,8 @@ class Decision(Struct):
     """Final verdicts."""
     setbacks: list[Result] = []
     """Failures of tests that will run again."""
+    doubts: list[Result] = []
+    """Failures, unless the case skips when it runs again."""
     batches: list[Batch] = []
 
 
@@ -64,11 +63,15 @@ class Judge:
     def judge(self, batch: Batch, outcome: Outcome) -> Decision:
         self._decision = Decision()
         tests = batch.tests
-        findings = read_batch(tests, outcome) if len(tests) > 1 else _read_one(batch, outcome)
+        findings = (
+            read_batch(tests, outcome)
+            if len(tests) > 1
+            else read_single(tests[0], outcome, batch.purpose is Purpose.HALVING)
+        )
         if tests[0].recipe.limit.budget and batch.purpose is Purpose.FIRST_RUN:
             self.budgets.charge(findings.cases)
         if outcome.stop is Stop.BUDGET:
-            self.budgets.exhaust(tests[0])
+            self.budgets.run_out(tests[0], findings.cases)
         if len(tests) > 1 and _skipped_by_rule(tests[0], outcome, findings):
             self._separate(findings, outcome)
         elif findings.unexplained:
@@ -92,6 +95,9 @@ class Judge:
         self._follow(test, *self._attempts.fail(test, failure, in_company))
         return self._decision
 
+    def recall_doubt(self, doubt: Result) -> None:
+        self._doubts[doubt.id] = doubt
+
     def close(self) -> Decision:
         """The run ends: no failure that awaits another run may be lost."""
         self._decision = Decision()
@@ -106,7 +112,7 @@ class Judge:
         for finding in findings.cases:
             if finding.kind is Kind.GREEN:
                 greens.append(finding)
-            elif finding.kind in (Kind.BLAMED, Kind.SUSPECT):
+            elif finding.kind in (Kind.BLAMED, Kind.SUSPECT, Kind.OVERDRAWN):
                 self._fail(finding, outcome)
             else:
                 self._put_off(finding, outcome, requeued)
@@ -115,12 +121,14 @@ class Judge:
             test = findings.cases[0].test if findings.cases else findings.unstarted[0]
             self._blame_binary(test, _result(test, findings.binary, outcome.seconds, outcome))
         if greens:
-            self._settle_greens(greens, findings.clean, outcome)
+            self._settle_greens(greens, findings, outcome)
 
-    def _settle_greens(self, greens: list[Finding], clean: bool, outcome: Outcome) -> None:
+    def _settle_greens(self, greens: list[Finding], findings: Findings, outcome: Outcome) -> None:
         """Rule 2: only a run that stays red may report a pass whose process was not clean."""
         stays_red = self._is_red or not self.may_forgive(greens[0].test)
-        in_doubt = outcome.stop is Stop.NODE_LOST or MATCH_GROUPS.fails in outcome.matched
+        clean = findings.clean
+        unplaced_match = MATCH_GROUPS.fails in outcome.matched and not findings.binary
+        in_doubt = outcome.stop is Stop.NODE_LOST or unplaced_match
         if not clean and outcome.stop is not Stop.CANCELLED and (in_doubt or not stays_red):
             self._decision.batches.append(Batch([one.test for one in greens], Purpose.RERUN))
             return
@@ -148,12 +156,17 @@ class Judge:
         test = finding.test
         self._doubts.pop(test.id, None)
         result = _result(test, finding.verdict, finding.seconds, outcome)
-        self._follow(test, *self._attempts.fail(test, result, finding.kind is Kind.SUSPECT))
+        if finding.kind is Kind.OVERDRAWN:
+            self._attempts.withdraw(test)
+            self._follow(test, Next.DONE, result)
+        else:
+            self._follow(test, *self._attempts.fail(test, result, finding.kind is Kind.SUSPECT))
 
     def _follow(self, test: Test, step: Next, result: Result) -> Next:
         if step is Next.DONE:
             self._decision.results.append(result)
-            self._is_red |= result.status in FAILURES
+            # One that did not run may yet turn out to be gone from a stale list.
+            self._is_red |= result.status in FAILURES - {Status.NOT_RUN}
         elif step is Next.ALONE:
             self._decision.batches.append(Batch([test], Purpose.RERUN))
             if result.status in FAILURES:
@@ -166,19 +179,24 @@ class Judge:
         """Rule 4: queued again together, once. Skips go apart, where no failure can poison them."""
         test = finding.test
         if finding.kind is Kind.DOUBTFUL:
-            self._doubts[test.id] = _result(test, finding.verdict, finding.seconds, outcome)
+            self._doubt(finding, outcome)
         if test.id in self._noted:
             self._decision.batches.append(Batch([test], Purpose.RERUN))
         else:
             self._noted.add(test.id)
             requeued[finding.verdict.status if finding.kind is Kind.NOTED else None].append(test)
 
+    def _doubt(self, finding: Finding, outcome: Outcome) -> None:
+        doubt = _result(finding.test, finding.verdict, finding.seconds, outcome)
+        self._decision.doubts.append(doubt)
+        self.recall_doubt(doubt)
+
     def _separate(self, findings: Findings, outcome: Outcome) -> None:
         """A skip code or regex applies to a whole process, so each case needs its own."""
         for finding in findings.cases:
             test = finding.test
             if finding.kind is not Kind.GREEN and finding.verdict.status in FAILURES:
-                self._doubts[test.id] = _result(test, finding.verdict, finding.seconds, outcome)
+                self._doubt(finding, outcome)
             self._decision.batches.append(Batch([test], Purpose.RERUN))
         findings.unexplained = None
 
@@ -215,23 +233,6 @@ class Judge:
         if failure.id not in self._blamed_binaries:
             self._blamed_binaries.add(failure.id)
             self._follow(test, Next.DONE, failure)
-
-
-def _read_one(batch: Batch, outcome: Outcome) -> Findings:
-    test = batch.tests[0]
-    if outcome.stop in INTERRUPTIONS:
-        return Findings([], [test])
-    verdict = judge_entry(test, outcome)
-    cases = outcome.trace.cases if outcome.trace else []
-    own = [case for case in cases if case.name == test.case]
-    seconds = sum(case.seconds for case in own) if own else outcome.seconds
-    if test.case and outcome.trace and outcome.trace.running:
-        seconds = outcome.last_step_seconds
-    if verdict.status in GREEN:
-        return Findings([Finding(test, Kind.GREEN, verdict, seconds)], [], clean=True)
-    if batch.purpose is Purpose.HALVING and own and not any(case.ending for case in own):
-        return Findings([Finding(test, Kind.GREEN, PASSED, seconds)], [], unexplained=verdict)
-    return Findings([Finding(test, Kind.BLAMED, verdict, seconds)], [])
 
 
 def _skipped_by_rule(test: Test, outcome: Outcome, findings: Findings) -> bool:

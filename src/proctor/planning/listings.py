@@ -10,10 +10,14 @@ from typing import TYPE_CHECKING
 from msgspec.structs import replace
 
 from proctor.errors import ProctorError
+from proctor.gtest.arguments import overrides_default_filter
 from proctor.model import Command, Environment, Needs, Recipe
 
 if TYPE_CHECKING:
+    from proctor.gtest.report import Listing
     from proctor.state.history import History
+
+_Key = tuple[Command, bool]
 
 MOST_CASES_TO_CACHE = 20_000
 """A longer list is needed fresh, since only then can filters be shortened with globs."""
@@ -28,58 +32,62 @@ class Listings:
         """`devices` shows a listing the GPUs that the cases will see, as cases may depend on it."""
         self._history = history
         self._devices = devices
-        self._fresh: dict[Command, list[str] | ProctorError] = {}
-        self._sorted: dict[Command, list[str]] = {}
+        self._fresh: dict[_Key, Listing | ProctorError] = {}
+        self._sorted: dict[_Key, list[str]] = {}
 
     def cached(self, recipe: Recipe) -> list[str] | None:
-        return self._history.listing(_key(recipe)) if self._history else None
+        return self._history.listing(_stored_key(recipe)) if self._history else None
 
     def fetch(self, recipes: Iterable[Recipe]) -> None:
         """List these side by side."""
-        missing = {r.command: r for r in recipes if r.command not in self._fresh}
-        if len(missing) == 1:
-            lists: Iterable[list[str] | ProctorError] = map(self._ask, missing.values())
-        elif missing:
+        missing = {_key(recipe): recipe for recipe in recipes if _key(recipe) not in self._fresh}
+        if len(missing) < 2:
+            listings: Iterable[Listing | ProctorError] = map(self._ask, missing.values())
+        else:
             from concurrent.futures import ThreadPoolExecutor
 
             pool = ThreadPoolExecutor(min(8, len(os.sched_getaffinity(0))))
-            lists = pool.map(self._ask, missing.values())
+            listings = pool.map(self._ask, missing.values())
             pool.shutdown(wait=False)
-        else:
-            return
-        self._fresh.update(zip(missing, lists, strict=True))
+        self._fresh.update(zip(missing, listings, strict=True))
 
-    def fresh(self, recipe: Recipe) -> list[str]:
+    def fresh(self, recipe: Recipe) -> Listing:
         self.fetch([recipe])
-        listed = self._fresh[recipe.command]
-        if isinstance(listed, ProctorError):
-            raise listed
-        return listed
+        listing = self._fresh[_key(recipe)]
+        if isinstance(listing, ProctorError):
+            raise listing
+        return listing
 
-    def store(self, recipe: Recipe, listed: list[str]) -> None:
-        self._fresh[recipe.command] = listed
-        self._sorted.pop(recipe.command, None)
-        if self._history and len(listed) <= MOST_CASES_TO_CACHE and listed != self.cached(recipe):
-            self._history.store_listing(_key(recipe), listed)
+    def store(self, recipe: Recipe, listing: Listing) -> None:
+        self._fresh[_key(recipe)] = listing
+        self._sorted.pop(_key(recipe), None)
+        names = listing.names
+        if self._history and len(names) <= MOST_CASES_TO_CACHE and names != self.cached(recipe):
+            self._history.store_listing(_stored_key(recipe), names)
 
     def in_name_order(self, recipe: Recipe) -> list[str]:
-        """Empty unless the list is known to be fresh."""
-        listed = self._fresh.get(recipe.command)
-        if not isinstance(listed, list):
+        """Every case of the binary, or nothing if that is not known for certain."""
+        key = _key(recipe)
+        listing = self._fresh.get(key)
+        if listing is None or isinstance(listing, ProctorError) or not listing.is_complete:
             return []
-        if recipe.command not in self._sorted:
-            self._sorted[recipe.command] = sorted(listed)
-        return self._sorted[recipe.command]
+        if key not in self._sorted:
+            self._sorted[key] = sorted(listing.names)
+        return self._sorted[key]
 
-    def _ask(self, recipe: Recipe) -> list[str] | ProctorError:
-        from proctor.gtest.listing import list_cases
+    def _ask(self, recipe: Recipe) -> Listing | ProctorError:
+        from proctor.gtest.listing import take_listing
 
         env = recipe.command.env + self._devices(recipe.needs)
         try:
-            return list_cases(replace(recipe, command=replace(recipe.command, env=env)))
+            return take_listing(replace(recipe, command=replace(recipe.command, env=env)))
         except ProctorError as error:
             return error
 
 
-def _key(recipe: Recipe) -> str:
-    return hashlib.sha256(ascii(recipe.command).encode()).hexdigest()
+def _key(recipe: Recipe) -> _Key:
+    return recipe.command, overrides_default_filter(recipe)
+
+
+def _stored_key(recipe: Recipe) -> str:
+    return hashlib.sha256(ascii(_key(recipe)).encode()).hexdigest()

@@ -57,11 +57,20 @@ class Planner:
 
     def plan(self, prepare: Preparer = lambda _, tests: tests) -> Plan:
         chosen, entries = self._prepared(prepare)
+        self._warn_of_whole_entries(entries)
         direct = self._expand([e for e in entries if e.id in chosen and self._keeps(e)])
         tests = [test for cases in direct.values() for test in cases]
         if all(test.extras.preflight for test in tests):
             raise self._nothing_selected()
-        self._support = supporting(tests, entries, self._options, self._brings_dependencies)
+        # Their fixtures may yet generate cases that are selected.
+        unborn = (
+            []
+            if self._options.shard
+            else [e for e in entries if e.id in self._stale and not direct[e.id]]
+        )
+        self._support = supporting(
+            tests + unborn, entries, self._options, self._brings_dependencies
+        )
         if self._support:
             direct |= self._expand([entry for entry in entries if entry.id in self._support])
             tests = [test for entry in entries for test in direct.get(entry.id, ())]
@@ -73,7 +82,7 @@ class Planner:
                 "correct their DEPENDS or fixtures"
             )
         mine, digest, shard = divide(tests, self._options.shard, self._options.timings)
-        stale = self._stale.intersection(test.entry for test in mine) if self._stale else ()
+        stale = self._stale.intersection(test.entry for test in mine) if shard else self._stale
         return Plan(mine, digest, shard, [entry for entry in entries if entry.id in stale])
 
     def cases(self, entry: Test, listed: list[str]) -> list[Test]:
@@ -122,6 +131,16 @@ class Planner:
             finished.append(entry)
         return finished
 
+    def _warn_of_whole_entries(self, entries: list[Test]) -> None:
+        if self._options.gtest_filter is None and self._options.inherited_filter is None:
+            return
+        whole = (e for e in entries if e.recipe.gtest and not (e.case or e.obstacle))
+        if names := [entry.name for entry in whole if not self._splits(entry)]:
+            messages.warn(
+                f"the GoogleTest filter cannot choose among the cases of {', '.join(names[:5])}"
+                f"{' and more' if names[5:] else ''}, which cannot be split; see `proctor list`"
+            )
+
     def _in_tier(self, entry: Test) -> bool:
         tier = self.target_of[entry.id].default_selection
         return tier is None or entry.id in tier or bool(self._options.only)
@@ -165,18 +184,18 @@ class Planner:
         recipe = self.case_recipe(entry)
         waits = bool(entry.links.requires or entry.links.depends)
         try:
-            listed = self.listings.fresh(recipe)
+            listing = self.listings.fresh(recipe)
         except ProctorError:
             if waits:
                 return [entry]
             raise
-        if waits and not splitting.split(entry, recipe, listed):
+        if waits and not splitting.split(entry, recipe, listing.names):
             return [entry]
         if waits:
             self._stale.add(entry.id)
         else:
-            self.listings.store(recipe, listed)
-        return self.cases(entry, listed)
+            self.listings.store(recipe, listing)
+        return self.cases(entry, listing.names)
 
     def _must_have_cases(self, entry: Test) -> bool:
         return not entry.extras.only_cases or len(self.target_of) > 1
@@ -191,6 +210,8 @@ class Planner:
             cause = "none of these tests failed when it last ran"
         elif not self.target_of:
             cause = "the target has no tests"
+        elif any(target.default_selection is not None for target in self._targets):
+            cause = "only the tests of the tier count; check the selection, or give another --tier"
         elif options.inherited_filter:
             cause = (
                 f"check the selection, and the inherited GTEST_FILTER={options.inherited_filter}"

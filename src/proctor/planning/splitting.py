@@ -4,7 +4,7 @@ from msgspec.structs import replace
 
 from proctor import messages
 from proctor.gtest import filters
-from proctor.gtest.arguments import is_on, setting
+from proctor.gtest.arguments import EVERYTHING, is_on, setting
 from proctor.model import NO_EXTRAS, Extras, Limit, Obstacle, Recipe, Status, Test
 from proctor.options import Options
 
@@ -18,15 +18,16 @@ def case_recipe(entry: Test, options: Options) -> Recipe:
         by_default = limit.default if options.timeout is None else 0.0
         budget = by_default if limit.own is None else limit.own
         limit = Limit(includes_startup=False, signal=limit.signal, grace=limit.grace, budget=budget)
-    if not limit.own and options.timeout is None and limit.budget:
-        # The budget starts with the first case, so start-up needs a limit too.
-        limit = replace(limit, default=limit.budget + 1)
     command = recipe.command
     if report := setting(command, "output"):
         messages.warn(f"{entry.name} is split, so its report {report} is not written; use --junit")
         argv = tuple(word for word in command.argv if not word.startswith("--gtest_output"))
         command = replace(command, argv=argv, env=(*command.env, ("GTEST_OUTPUT", None)))
-    return replace(recipe, command=command, limit=limit)
+    gtest = recipe.gtest
+    is_filtered = options.gtest_filter is not None or options.inherited_filter is not None
+    if gtest and gtest.filter is None and is_filtered:
+        gtest = replace(gtest, filter=EVERYTHING)
+    return replace(recipe, command=command, limit=limit, gtest=gtest)
 
 
 def split(entry: Test, recipe: Recipe, listed: list[str]) -> list[Test]:

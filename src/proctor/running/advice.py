@@ -30,7 +30,7 @@ def cases_out_of_order(tests: list[Test], alone: set[str], listings: Listings) -
     found: set[str] = set()
     for recipe, group in shared.items():
         try:
-            rank = {case: index for index, case in enumerate(listings.fresh(recipe))}
+            rank = {case: index for index, case in enumerate(listings.fresh(recipe).names)}
         except ProctorError:
             rank = {}
         previous = len(rank)

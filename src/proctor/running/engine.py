@@ -2,9 +2,10 @@
 
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import count
 
+from proctor import messages
 from proctor.errors import ProctorError
 from proctor.execution.jobs import Job, Outcome, Stop
 from proctor.judging.budgets import used_up
@@ -35,7 +36,7 @@ class _Flight:
     launch: Launch
     job: Job
     started: float
-    glimpsed: bool = False
+    glimpsed: set[str] = field(default_factory=set)
 
 
 @dataclass
@@ -184,7 +185,8 @@ class Engine:
             times = round(start, 4), round(start + outcome.seconds, 4)
             processes.append(
                 Process(job.number, job.label, claim.worker, *times, len(batch.tests),
-                        round(outcome.startup, 4), claim.node or None, claim.gpus)
+                        round(outcome.startup, 4), claim.node or None, claim.gpus,
+                        tuple(outcome.leaked))
             )  # fmt: skip
         self._apply(together, processes)
 
@@ -280,12 +282,11 @@ class Engine:
             node = flight.launch.grant.claims[0].node or None
             running.append(Running(activity.case or flight.job.label, activity.seconds, node))
             ended += activity.ended
-            if (failure := activity.first_failure) and not flight.glimpsed:
-                flight.glimpsed = True
-                for test in flight.launch.batch.tests:
-                    if test.case == failure.name:
-                        self.recorder.glimpse(test, failure, activity.number)
+            if fresh := {c.name: c for c in activity.unsettled if c.name not in flight.glimpsed}:
+                flight.glimpsed.update(fresh)
+                self.recorder.glimpse(flight.launch.batch.tests, fresh, activity.number)
         self.recorder.console.progress(running, ended, self.scheduler.seconds_left(now))
+        messages.catch_up()
         if now >= self._next_sync:
             self._next_sync = now + SYNC_EVERY
             self.recorder.journal.sync()

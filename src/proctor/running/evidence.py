@@ -21,22 +21,17 @@ KEPT_OPTIONS = (
 )  # fmt: skip
 
 
-def cut_own_log(folder: Path, test: Test, result: Result, outcome: Outcome) -> None:
+def cut_own_log(folder: Path, result: Result, ran: list[str], position: int) -> None:
     """Stdout is no evidence, so where GoogleTest's marks are missing the whole log stays."""
-    trace = outcome.trace
-    if not (trace and test.case and outcome.log and result.log == outcome.log):
+    if result.log is None or result.process is None:
         return
-    ran = [case.name for case in trace.cases] + ([trace.running] if trace.running else [])
-    if test.case not in ran or any(suite.fault for suite in trace.suites):
-        return
-    position = ran.index(test.case)
     with suppress(OSError):
-        output = (folder / outcome.log).read_bytes()
-        start = output.find(CASE_MARK % test.case.encode()) if position else 0
+        output = (folder / result.log).read_bytes()
+        start = output.find(CASE_MARK % ran[position].encode()) if position else 0
         is_last = position + 1 == len(ran)
         end = len(output) if is_last else output.find(CASE_MARK % ran[position + 1].encode(), start)
-        if 0 <= start < end:
-            name = log_name(outcome.number, test.name)
+        name = log_name(result.process, result.name)
+        if 0 <= start < end and name != result.log:
             (folder / name).write_bytes(output[start:end])
             result.log = name
 

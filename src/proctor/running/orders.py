@@ -6,6 +6,7 @@ from functools import lru_cache
 from msgspec.structs import replace
 
 from proctor.execution.jobs import Job, Watch
+from proctor.gtest.arguments import setting
 from proctor.gtest.filters import filter_for
 from proctor.judging.judge import Judge
 from proctor.model import Environment, Limit, Recipe, Test
@@ -36,9 +37,8 @@ class JobMaker:
         selects, surplus = self._filter(batch)
         alone = len(batch.tests) == 1
         limit = limit_in_force(recipe.limit, self._options.timeout)
-        if limit.budget:
-            left = self._judge.budgets.left(first) if batch.purpose is Purpose.FIRST_RUN else None
-            limit = replace(limit, budget=left or 0.0)
+        if limit.budget and batch.purpose is Purpose.FIRST_RUN:
+            limit = replace(limit, budget=self._judge.budgets.left(first))
         env = self._env + claim.env
         if recipe.rerun_env and self._judge.has_failed(first):
             env += recipe.rerun_env
@@ -85,4 +85,8 @@ def _watch(test: Test) -> Watch:
     if not (test.case or gtest.strict or gtest.filter is not None):
         # It has not shown that it takes GoogleTest's flags.
         return Watch.EXIT
-    return Watch.EVENTS if gtest.recognised and not gtest.launched else Watch.REPORTS
+    if not gtest.recognised or gtest.launched:
+        return Watch.REPORTS
+    # Events would disturb a whole entry whose `main` runs its cases twice.
+    has_own_report = setting(test.recipe.command, "output") is not None
+    return Watch.EVENTS if test.case or gtest.strict or has_own_report else Watch.REPORTS

@@ -1,5 +1,6 @@
 """A plan that nothing runs, for `list` and `--dry-run`."""
 
+import os
 import shlex
 from collections import defaultdict
 from collections.abc import Hashable, Iterator
@@ -76,4 +77,6 @@ def _manner(test: Test) -> str:
         return "one case"
     if gtest and gtest.recognised:
         return "a GoogleTest binary; runs whole"
+    if test.extras.unresolved or (gtest and not os.path.exists(gtest.binary)):
+        return "not built yet; runs whole"
     return "not recognised as a GoogleTest binary; runs whole"

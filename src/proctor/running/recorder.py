@@ -5,16 +5,17 @@ from collections.abc import Sequence
 
 from proctor.execution.jobs import Job, Outcome
 from proctor.gtest.trace import CaseRun
+from proctor.judging.findings import cases_decide
 from proctor.judging.judge import Decision
-from proctor.model import FAILURES, Status, Test
+from proctor.model import FAILURES, GREEN, Status, Test
 from proctor.options import Options
 from proctor.reports.console import Console
-from proctor.results import Details, Process, Result, details_for
+from proctor.results import Process, Result, details_for
 from proctor.running import evidence
 from proctor.state.history import Memory, mark_known
 from proctor.state.journal import Amended, Journal, Judged, Suspicion, in_plan_order, planned
 
-GREEN = (Status.PASSED, Status.SKIPPED)
+MOST_DOUBTS_TO_EXPLAIN = 5
 
 
 class Recorder:
@@ -48,20 +49,14 @@ class Recorder:
 
     def annotate(self, decision: Decision, job: Job, outcome: Outcome, node: str) -> None:
         """Add what only the process's surroundings tell."""
-        shared = (
-            outcome.trace is not None and len(outcome.trace.cases) + bool(outcome.trace.running) > 1
-        )
-        for result in (*decision.setbacks, *decision.results):
-            if result.process != job.number:
-                continue
-            result.node = node or None
-            if job.recipe.gtest and job.recipe.gtest.strict:
-                details_for(result).measurements = evidence.case_counts(outcome)
-            if result.status not in GREEN and shared and (test := self.tests.get(result.id)):
-                evidence.cut_own_log(self._folder, test, result, outcome)
-                hung = outcome.trace and outcome.trace.running == test.case and outcome.stop
-                if hung or (result.details and result.details.failed_in == job.number):
-                    self._suspect(test, job, outcome)
+        doubts = decision.doubts[:MOST_DOUBTS_TO_EXPLAIN]
+        for result in (*doubts, *decision.setbacks, *decision.results):
+            if result.process == job.number:
+                result.node = node or None
+                if result.status not in GREEN or not job.limit_each_case:
+                    self._explain(result, job, outcome, any(result is one for one in doubts))
+        if decision.doubts:
+            self.journal.add(Judged(doubts=decision.doubts))
         if outcome.leaked:
             self._report_leak(decision, job, outcome)
         if outcome.startup and job.recipe.gtest:
@@ -79,7 +74,7 @@ class Recorder:
                 details_for(result).repeat = self._repeater.command(result)
                 mark_known([result], self._memory)
         self.processes += processes
-        self.journal.add(Judged(results, setbacks, list(processes)))
+        self.journal.add(Judged(results, setbacks, processes=list(processes)))
         for setback in setbacks:
             self.console.retrying(setback)
         self.console.results(results)
@@ -87,11 +82,23 @@ class Recorder:
     def attach(self, test: Test, result: Result) -> None:
         evidence.attach_files(self._folder, test, result)
 
-    def glimpse(self, test: Test, failure: CaseRun, number: int) -> None:
-        """A failure in a process that still runs: if we are killed now, a resumed run must know."""
-        result = Result(test.id, test.name, test.suite, Status.FAILED, 0.0, 1, failure.message)
-        result.process, result.details = number, Details(failed_in=number)
-        self.journal.add(Judged(setbacks=[result]))
+    def glimpse(self, batch: list[Test], unsettled: dict[str, CaseRun], number: int) -> None:
+        """Their process still runs, but if we are killed now, a resumed run must know."""
+        doubts = [
+            Result(
+                test.id,
+                test.name,
+                test.suite,
+                Status.FAILED,
+                case.seconds,
+                1,
+                case.message,
+                process=number,
+            )
+            for test in batch
+            if (case := unsettled.get(test.case or "")) and cases_decide(test)
+        ]
+        self.journal.add(Judged(doubts=doubts))
 
     def amend(self, added: list[Test], removed: list[str]) -> None:
         self.tests.update((test.id, test) for test in added)
@@ -113,14 +120,24 @@ class Recorder:
             }
         return in_plan_order(tests, self.results)
 
-    def _suspect(self, test: Test, job: Job, outcome: Outcome) -> None:
-        ran = [case.name for case in outcome.trace.cases] if outcome.trace else []
-        earlier = ran[: ran.index(test.case)] if test.case in ran else ran
-        command, gtest = job.recipe.command, job.recipe.gtest
-        position = gtest.filter_position if gtest else 1
-        limit = job.limit.own or 0.0
-        case = test.case or ""
-        self.journal.add(Suspicion(test.id, test.name, case, earlier, command, position, limit))
+    def _explain(self, result: Result, job: Job, outcome: Outcome, in_doubt: bool) -> None:
+        test, trace, gtest = self.tests.get(result.id), outcome.trace, job.recipe.gtest
+        if not (test and gtest):
+            return
+        if test.case is None and gtest.strict:
+            details_for(result).measurements = evidence.case_counts(outcome)
+        if not (test.case and trace) or result.status in GREEN:
+            return
+        ran = [case.name for case in trace.cases] + ([trace.running] if trace.running else [])
+        if len(ran) < 2 or test.case not in ran:
+            return
+        position = ran.index(test.case)
+        if not any(suite.fault for suite in trace.suites):
+            evidence.cut_own_log(self._folder, result, ran, position)
+        hung = trace.running == test.case and outcome.stop
+        if position and (in_doubt or hung or details_for(result).failed_in == job.number):
+            how = job.recipe.command, gtest.filter_position, job.limit.own or 0.0
+            self.journal.add(Suspicion(test.id, test.name, test.case, ran[:position], *how))
 
     def _report_leak(self, decision: Decision, job: Job, outcome: Outcome) -> None:
         own = [result for result in decision.results if result.process == job.number]
@@ -128,5 +145,7 @@ class Recorder:
         if len(own) == 1 or (outcome.stop and blamed):
             details_for((blamed or own)[0]).leaked = outcome.leaked
         else:
-            children = "; ".join(outcome.leaked)
-            self.console.note(f"A case of {job.label} leaked a child, now removed: {children}")
+            self.console.note(
+                f"A case of {job.label} leaked a child, now removed (--isolate tells which): "
+                + "; ".join(outcome.leaked)
+            )

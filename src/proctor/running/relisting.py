@@ -7,6 +7,8 @@ from msgspec.structs import replace
 
 from proctor.errors import ProctorError
 from proctor.execution.jobs import Job, Outcome
+from proctor.gtest.listing import checked_listing, listing_command, listing_error, time_limit
+from proctor.gtest.report import Listing
 from proctor.judging.entries import ending
 from proctor.model import Extras, Limit, Needs, Recipe, Status, Test
 from proctor.planning.planner import Plan, Planner
@@ -44,8 +46,6 @@ class Relisting:
         ]
 
     def job(self, number: int, task: Test) -> Job:
-        from proctor.gtest.listing import listing_command, time_limit
-
         command = listing_command(self._recipe(task), self._file(number))
         return Job(number, f"listing {task.name}", Recipe(command), Limit(own=time_limit()))
 
@@ -62,32 +62,30 @@ class Relisting:
     def reconcile(self, task: Test, outcome: Outcome, planned: list[Test]) -> Changes:
         """`planned` are the run's tests of this entry."""
         recipe = self._recipe(task)
-        listed = self._read(recipe, outcome)
-        if self._sharded and sorted(listed) != self._planner.listings.in_name_order(recipe):
+        listing = self._read(recipe, outcome)
+        if self._sharded and set(listing.names) != set(self._planner.listings.fresh(recipe).names):
             raise ProctorError(
                 f"the cases of {task.name} changed when its fixtures or dependencies ran, so the "
                 "shards do not cover them; run it without --shard"
             )
-        self._planner.listings.store(recipe, listed)
+        self._planner.listings.store(recipe, listing)
         if self._sharded:
             return Changes([], [], self.give_up(task))
-        fresh = self._planner.cases(self._entries[task.entry], listed)
+        fresh = self._planner.cases(self._entries[task.entry], listing.names)
         known, current = {test.id for test in planned}, {test.id for test in fresh}
         added = [test for test in fresh if test.id not in known]
         return Changes(added, sorted(known - current), self.give_up(task))
 
-    def _read(self, recipe: Recipe, outcome: Outcome) -> list[str]:
-        from proctor.gtest.listing import listing_error, read_listing
-
+    def _read(self, recipe: Recipe, outcome: Outcome) -> Listing:
         file, log = self._file(outcome.number), self._folder / (outcome.log or "")
         output = log.read_bytes() if outcome.log else b""
         if outcome.refusal or outcome.stop:
             raise listing_error(recipe, outcome.refusal or ending(outcome).message, output)
-        listed = read_listing(recipe, file, outcome.code, output)
+        listing = checked_listing(recipe, file, outcome.code, output)
         file.unlink()
         if outcome.log:
             log.unlink()
-        return listed
+        return listing
 
     def _recipe(self, task: Test) -> Recipe:
         return self._planner.case_recipe(self._entries[task.entry])

@@ -10,39 +10,44 @@ from proctor.errors import ProctorError
 from proctor.gtest.variables import child_environment
 from proctor.judging.judge import Judge
 from proctor.model import Recipe, Status, Test
+from proctor.planning.order import entries_of
 from proctor.running.recorder import Recorder
 from proctor.state.journal import Recorded
 
-COMMANDS = ""
-"""The key in a fingerprint of the digest of all commands. The other keys are paths."""
+COMMAND_OF = "command of "
+SCRIPT_SUFFIXES = (".sh", ".bash", ".py", ".pl", ".cmake")
 LIBRARY = re.compile(rb"=> (/.*) \(0x")
 MOST_PROGRAMS_TO_INSPECT = 200
 
 
 def fingerprint(tests: list[Test]) -> dict[str, str]:
-    recipes = dict.fromkeys(test.recipe for test in tests)
-    described = sorted(ascii((one.command, one.rules, one.gtest)) for one in recipes)
-    marks = {COMMANDS: hashlib.sha256("\n".join(described).encode()).hexdigest()}
-    for program in {program for recipe in recipes for program in _programs(recipe)}:
-        with suppress(OSError, ValueError):
-            status = os.stat(program)
-            marks[program] = f"{status.st_size} {status.st_mtime_ns}"
+    """Keyed by path, and by `COMMAND_OF` and the id of an entry."""
+    digests: dict[Recipe, str] = {}
+    marks = {}
+    for entry, test in entries_of(tests).items():
+        recipe = test.recipe
+        if recipe not in digests:
+            described = ascii((recipe.command, recipe.rules, recipe.gtest)).encode()
+            digests[recipe] = hashlib.sha256(described).hexdigest()[:12]
+        # A command that an earlier test has yet to build is bound to change.
+        if not test.extras.unresolved:
+            marks[COMMAND_OF + entry] = digests[recipe]
+    for program in {program for recipe in digests for program in _programs(recipe)}:
+        status = os.stat(program)
+        marks[program] = f"{status.st_size} {status.st_mtime_ns}"
     return marks
 
 
 def check_unchanged(recorded: Recorded, tests: list[Test]) -> None:
     marks = fingerprint(tests)
-    programs = (marks.keys() | recorded.fingerprint.keys()) - {COMMANDS}
-    changed = [path for path in programs if marks.get(path) != recorded.fingerprint.get(path)]
-    # A test may have built a program that was missing at first.
-    changed = [path for path in changed if path in recorded.fingerprint]
-    was_built = not programs <= recorded.fingerprint.keys()
+    changed = [key for key, mark in recorded.fingerprint.items() if marks.get(key) != mark]
+    programs = [key for key in changed if not key.startswith(COMMAND_OF)]
     if {test.id for test in tests} != recorded.planned.keys():
         cause = "the selection has changed"
-    elif changed := changed or _newer_libraries(tests, recorded.run.started):
-        cause = f"the binary {min(changed)} has changed"
-    elif marks[COMMANDS] != recorded.fingerprint.get(COMMANDS) and not was_built:
-        cause = "the tests' commands or variables have changed"
+    elif programs := programs or _newer_libraries(tests, recorded.run.started):
+        cause = f"the binary {min(programs)} has changed"
+    elif changed:
+        cause = f"the command or variables of {changed[0].removeprefix(COMMAND_OF)} have changed"
     else:
         return
     raise ProctorError(f"cannot resume {recorded.run.folder}: {cause}; run it without --resume")
@@ -55,6 +60,8 @@ def take_up(past: Recorded, tests: list[Test], recorder: Recorder, judge: Judge)
     for test_id, setback in past.setbacks.items():
         if test_id not in recorder.results and test_id in recorder.tests:
             recorder.add(judge.recall(recorder.tests[test_id], setback).results, [])
+    for test_id in past.doubts.keys() - recorder.results.keys() - past.setbacks.keys():
+        judge.recall_doubt(past.doubts[test_id])
     unfinished = [test for test in tests if test.id not in recorder.results]
     done = len(tests) - len(unfinished)
     recorder.console.note(f"Resuming {past.run.folder}: {done:,} of its tests have their verdicts")
@@ -80,8 +87,10 @@ def _with_their_fixtures(unfinished: list[Test], tests: list[Test]) -> list[Test
 
 
 def _programs(recipe: Recipe) -> list[str]:
-    words = [*recipe.command.argv[:1], *([recipe.gtest.binary] if recipe.gtest else [])]
-    return [os.path.join(recipe.command.cwd or "", word) for word in words]
+    """Also those behind a launcher or an interpreter. Other arguments may be the test's output."""
+    paths = (os.path.join(recipe.command.cwd or "", word) for word in recipe.command.argv)
+    files = filter(os.path.isfile, paths)
+    return [path for path in files if path.endswith(SCRIPT_SUFFIXES) or os.access(path, os.X_OK)]
 
 
 def _newer_libraries(tests: list[Test], since: float) -> list[str]:

@@ -111,7 +111,7 @@ class Session:
         return recorder
 
     def _execute(self, assembly: Assembly, plan: Plan, recorder: Recorder) -> None:
-        with assembly.engine(plan, recorder, self._past) as engine:
+        with messages.never_waiting(), assembly.engine(plan, recorder, self._past) as engine:
             self._info.jobs = engine.scheduler.capacity.slots
             guard.on_stop(engine.interrupt)
             engine.run()

@@ -194,8 +194,8 @@ def _is_settled(flight: _Flight, now: float) -> bool:
 def _last_seen(flight: _Flight, now: float) -> Outcome:
     """A failure that a heartbeat told of stands: to forget it would be a hidden retry."""
     number = flight.job.number
-    seen = (one.first_failure for one in flight.links[0].activities if one.number == number)
-    trace = Trace(started=True, cases=list(filter(None, seen)))
+    seen = (one.unsettled for one in flight.links[0].activities if one.number == number)
+    trace = Trace(started=True, cases=next(seen, []))
     return Outcome(number, seconds=now - flight.started, trace=trace)
 
 

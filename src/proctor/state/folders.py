@@ -72,6 +72,17 @@ def last_run(state_dir: Path, key: str | None = None) -> Path:
     return folder
 
 
+def discard_if_unused(folder: Path) -> None:
+    """A run that was refused before it did anything leaves no folder behind."""
+    with suppress(OSError):
+        if journal.is_empty(folder):
+            (folder / "logs").rmdir()
+            (folder / journal.FILE_NAME).unlink()
+            with suppress(FileNotFoundError):
+                (folder / "report").rmdir()
+            folder.rmdir()
+
+
 def prune(state_dir: Path) -> None:
     with suppress(OSError):
         runs = [run for run in (state_dir / "runs").iterdir() if RUN_NAME.fullmatch(run.name)]

@@ -48,6 +48,8 @@ class Judged(Struct, tag="judged", omit_defaults=True):
     results: list[Result] = []
     setbacks: list[Result] = []
     """Failures that are not final yet."""
+    doubts: list[Result] = []
+    """Cases that did not pass, where it is not known yet whether they failed or skipped."""
     processes: list[Process] = []
 
 
@@ -124,6 +126,7 @@ class Recorded:
     planned: dict[str, Planned] = field(default_factory=dict)
     results: dict[str, Result] = field(default_factory=dict)
     setbacks: dict[str, Result] = field(default_factory=dict)
+    doubts: dict[str, Result] = field(default_factory=dict)
     processes: list[Process] = field(default_factory=list)
     suspicions: list[Suspicion] = field(default_factory=list)
 
@@ -138,6 +141,7 @@ class Recorded:
                 self.results.pop(test_id, None)
         elif isinstance(record, Judged):
             self.setbacks.update((result.id, result) for result in record.setbacks)
+            self.doubts.update((result.id, result) for result in record.doubts)
             self.results.update((result.id, result) for result in record.results)
             self.processes += record.processes
             self.run.duration = max([self.run.duration, *(one.end for one in record.processes)])
