@@ -191,7 +191,8 @@ def slurm(rounds: int) -> Iterator[Row]:
         folder = f"{parent}/cluster"
         try:
             call([*as_root, cluster, "up", folder])
-            env = {"SLURM_CONF": f"{folder}/slurm.conf"}
+            words = Path(folder, "variables").read_text().split()
+            env = dict(word.split("=", 1) for word in words if "=" in word)
             spread = proctor(binary, "--slurm", "4", "-j2", env=env)
             times = race({"slurm": spread, "local": proctor(binary, "-j8")}, rounds)
         finally:
@@ -207,7 +208,9 @@ def simulation(_rounds: int) -> Iterator[Row]:
         label = "1,000,000 simulated cases, 1,000 workers" + ("" if history else ", first run")
         outcome = simulate(1_000_000, 1000, history)
         detail = f"{outcome.seconds:.0f} s, {outcome.processes:,} processes"
-        yield Row(label, "per cent of ideal", detail, 100 * outcome.efficiency, 95)
+        yield Row(
+            label, "per cent of ideal", detail, 100 * outcome.efficiency, 95 if history else None
+        )
         yield Row(label, "seconds of the scheduler's CPU", "", outcome.cpu_seconds)
 
 

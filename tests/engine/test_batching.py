@@ -240,3 +240,11 @@ def test_a_fail_regex_beside_a_hang_at_exit_does_not_loop(proctor, puppet, tree)
         *one_case_entries(binary, ["A.a", "A.b"], "FAIL_REGULAR_EXPRESSION BAD TIMEOUT 1")
     )
     assert (proctor.run(folder).code, binary.processes()) == (1, 1)
+
+
+@pytest.mark.parametrize("flags", [["-j1"], ["-j4", "--isolate"]], ids=" ".join)
+def test_a_binary_that_writes_no_report(proctor, puppet, flags):
+    run = proctor.run(
+        puppet(["@main unreported quiet", *cases(20), "Z.a skip", "Z.b fail"]), *flags
+    )
+    assert not_passed(run) == {"Z.a": "skipped", "Z.b": "failed"}

@@ -199,3 +199,17 @@ def test_no_flag_lifts_the_time_limit_of_a_split_entry(proctor, puppet, tree, sc
     run = proctor.run(folder, "--split", "-j2", *flags)
     assert run.code == 1
     assert "timeout" in run.statuses.values()
+
+
+def test_split_entries_keep_their_turn_at_one_job(proctor, puppet, tree, tmp_path):
+    binary = puppet(["A.first", "B.a"])
+    (tmp_path / "generated").write_text("A.first\nB.a\nB.generated\n")
+    folder = tree(
+        f"add_test(first {binary} --gtest_filter=A.first)",
+        f"add_test(generate /bin/cp {tmp_path}/generated {binary}.cases)",
+        f"add_test(unit {binary} --gtest_filter=B.*)",
+    )
+    for _ in range(2):
+        binary.forget()
+        assert proctor.run(folder, "--split").code == 0
+        assert binary.ran() == ["A.first", "B.a", "B.generated"]

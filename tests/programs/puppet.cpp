@@ -1,15 +1,16 @@
 // A GoogleTest binary whose cases come from the file "<program>.cases", so that one compiled
 // program serves every test. Each line is a place and its steps: "Suite.case step step ...".
 //
-// Other places: @start (before GoogleTest is set up), @setup and @teardown (the global
-// environment), @exit (after the last report), @setup:Suite and @teardown:Suite.
+// Other places: @start and @main (before and after InitGoogleTest), @setup and @teardown (the
+// global environment), @setup:Suite and @teardown:Suite, and @exit (after the last report).
 //
-// Steps: fail, skip, crash, hang, exit=N, sleep=MS, print=TEXT ("+" is a space), flood=MB, death,
-// filter=FILTER (at @start: the program's own default),
-// daemon=FILE (leaves a child in a new session and writes its pid), touch=FILE, await=FILE, quiet,
-// mark=NAME and unmark=NAME (remembered in this process; a case marked "omit:CASE" at @start is
-// not registered), and conditions that guard the rest of the line:
-// if=NAME, unless=NAME, first=N (this line's first N runs, over all processes).
+// Steps:
+//   fail, skip, crash, hang, death, exit=N, sleep=MS, flood=MB, print=TEXT ("+" is a space)
+//   touch=FILE, await=FILE, daemon=FILE (leaves a child in a new session and writes its pid)
+//   quiet, unreported (remove the printer, or the report writer), filter=FILTER (set the default)
+//   mark=NAME, unmark=NAME (remembered in this process; the mark "omit:CASE" hides that case)
+// Conditions, which guard the rest of the line:
+//   if=NAME, unless=NAME, first=N (this place's first N runs, over all processes)
 //
 // Each case that runs appends "name pid devices" to "<program>.ledger".
 #include <fcntl.h>
@@ -92,10 +93,9 @@ void perform(const std::string& place) {
     if (verb == "death") die_in_new_process();
     if (verb == "daemon") leave_daemon(value);
     if (verb == "touch") append(value, std::to_string(getpid()) + "\n");
-    if (verb == "quiet") {
-      auto& listeners = testing::UnitTest::GetInstance()->listeners();
-      delete listeners.Release(listeners.default_result_printer());
-    }
+    auto& listeners = testing::UnitTest::GetInstance()->listeners();
+    if (verb == "quiet") delete listeners.Release(listeners.default_result_printer());
+    if (verb == "unreported") delete listeners.Release(listeners.default_xml_generator());
     while (verb == "await" && access(value.c_str(), F_OK)) usleep(5000);
     while (verb == "hang") pause();
   }
@@ -143,6 +143,7 @@ int main(int argc, char** argv) {
   }
   perform("@start");
   testing::InitGoogleTest(&argc, argv);
+  perform("@main");
   testing::AddGlobalTestEnvironment(new World);
   for (const std::string& name : cases) {
     if (marks.count("omit:" + name)) continue;

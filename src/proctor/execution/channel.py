@@ -29,6 +29,7 @@ class Channel:
         self._trusted: EventParser | None = None
         self._unknown: list[EventParser] = []
         self._frozen = False
+        self._turned_away = False
         loop.watch(self._listener.fileno(), self._accept)
 
     @property
@@ -42,7 +43,7 @@ class Channel:
         if self._trusted:
             return self._trusted
         speaking = [parser for parser in self._unknown if parser.trace.started]
-        return speaking[0] if len(speaking) == 1 else None
+        return speaking[0] if len(speaking) == 1 and not self._turned_away else None
 
     def drain(self) -> None:
         self._accept()
@@ -69,6 +70,7 @@ class Channel:
             peer = identify(connection, self.pid)
             crowded = len(self._unknown) >= MAX_UNKNOWN_PEERS
             if peer is Peer.STRANGER or (peer is Peer.UNKNOWN and crowded):
+                self._turned_away |= peer is Peer.UNKNOWN
                 connection.close()
                 continue
             connection.setblocking(False)

@@ -30,6 +30,7 @@ class Job(Struct, omit_defaults=True):
     """`own` is the limit in force."""
     filter: str | None = None
     watch: Watch = Watch.NOTHING
+    wants_report: bool = True
     limit_each_case: bool = False
     env: Environment = ()
     cpus: tuple[int, ...] = ()

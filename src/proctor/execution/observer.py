@@ -27,13 +27,14 @@ class Observer:
         self.env: dict[str, str] = {}
         self._scratch = scratch
         self._report: Path | None = None
+        # GoogleTest makes this file when it starts on its cases, and removes it when it is done.
+        self._unfinished = scratch / "unfinished"
+        self.env["TEST_PREMATURE_EXIT_FILE"] = str(self._unfinished)
         scratch.mkdir()
         if job.filter is not None:
             self.flags.append(self._filter_flag(job.filter))
         if job.watch is Watch.EVENTS:
             self._watch_events(job, loop)
-        else:
-            self.env["TEST_PREMATURE_EXIT_FILE"] = str(scratch / "running")
         if job.watch is Watch.REPORTS and setting(job.recipe.command, "output") is None:
             self.env["GTEST_OUTPUT"] = f"json:{scratch}/"
 
@@ -43,7 +44,7 @@ class Observer:
             outcome.trace = self._confirmed_events(self.channel)
         else:
             outcome.trace = self._joined_reports()
-            outcome.left_early = (self._scratch / "running").exists()
+            outcome.left_early = self._unfinished.exists()
         if outcome.trace and outcome.trace.started and outcome.trace.passed is None:
             outcome.left_early = True
         shutil.rmtree(self._scratch, ignore_errors=True)
@@ -59,30 +60,30 @@ class Observer:
     def _watch_events(self, job: Job, loop: Loop) -> None:
         from proctor.execution.channel import Channel
 
+        self._unfinished.touch()
         self.channel = Channel(loop)
         self.flags.append(f"--gtest_stream_result_to=127.0.0.1:{self.channel.port}")
-        if setting(job.recipe.command, "output") is None:
+        if job.wants_report and setting(job.recipe.command, "output") is None:
             self._report = self._scratch / "report.json"
             self.flags.append(f"--gtest_output=json:{self._report}")
 
     def _confirmed_events(self, channel: Channel) -> Trace:
-        trace = channel.events.finish() if channel.events else Trace()
+        events = channel.events
+        trace = events.finish() if events else Trace()
+        if not channel.trusted and self._unfinished.exists():
+            # Had GoogleTest finished, its own stream would be among those that came.
+            trace.passed = None
+            return (self._report and report.read_trace(self._report)) or trace
         all_passed = trace.cases and not any(case.ending for case in trace.cases)
-        if self._report is None or (channel.trusted and all_passed):
-            return trace
-        written = report.read_trace(self._report)
+        written = report.read_trace(self._report) if self._report and not all_passed else None
         if written is None:
-            if not channel.trusted:
-                trace.passed = None
             return trace
-        # After a skip in the global set-up, only the report says which cases the filter held.
-        ran_nothing = trace.passed and not trace.cases
-        if ran_nothing or not (channel.trusted or report.agree(trace, written)):
+        if events is None:
+            return written
+        if trace.passed and not trace.cases:
+            # After a skip in the global set-up, only the report says which cases the filter held.
             for case in written.cases:
-                if ran_nothing and channel.trusted:
-                    case.ending = Ending.SKIPPED
-                if case.ending is Ending.SKIPPED:
-                    case.message = trace.setup_message or ""
+                case.ending, case.message = Ending.SKIPPED, trace.setup_message or ""
             return written
         report.confirm(trace, written)
         return trace
@@ -92,4 +93,5 @@ class Observer:
         if not traces:
             return None
         cases = [case for trace in traces for case in trace.cases]
-        return Trace(started=True, cases=cases, passed=all(trace.passed for trace in traces))
+        passed = all(trace.passed for trace in traces)
+        return Trace(True, cases, setup_message=traces[0].setup_message, passed=passed)

@@ -68,15 +68,6 @@ def read_trace(path: Path) -> Trace | None:
     return trace
 
 
-def agree(trace: Trace, report: Trace) -> bool:
-    """Whether events from an unknown sender tell of the same cases, and the same passes."""
-    told, written = (
-        {case.name: case.ending is Ending.PASSED for case in source.cases}
-        for source in (trace, report)
-    )
-    return trace.passed is not None and told == written
-
-
 def confirm(trace: Trace, report: Trace) -> None:
     """Correct the events by the report, which tells skips and which no stranger can write."""
     reported = {case.name: case for case in report.cases}

@@ -56,7 +56,7 @@ class EventParser:
                 self._other(*line.partition("&")[::2])
 
     def unsettled(self) -> list[CaseRun]:
-        """Cases that may have failed, up to the first that surely did: later ones may be victims."""
+        """Cases that may have failed, up to the first that did: later ones may be victims."""
         self._unpassed = [case for case in self._unpassed if case.ending is not Ending.SKIPPED]
         return self._unpassed[:MOST_UNSETTLED]
 

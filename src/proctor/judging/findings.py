@@ -48,6 +48,8 @@ class Findings(Struct):
     cases: list[Finding]
     unstarted: list[Test]
     clean: bool = False
+    inconclusive: bool = False
+    """The process failed, and only cases in doubt could explain it."""
     unexplained: Verdict | None = None
     """All its cases passed or skipped, and the process did not (rule 5)."""
     binary: Verdict | None = None
@@ -115,6 +117,8 @@ def read_batch(tests: list[Test], outcome: Outcome) -> Findings:
     if fault and not reader.poisoned:
         if outcome.stop:
             findings.binary = fault
+        elif any(finding.kind is Kind.DOUBTFUL for finding in findings.cases):
+            findings.inconclusive = True
         else:
             findings.unexplained = fault
     return findings

@@ -128,7 +128,7 @@ class Judge:
         stays_red = self._is_red or not self.may_forgive(greens[0].test)
         clean = findings.clean
         unplaced_match = MATCH_GROUPS.fails in outcome.matched and not findings.binary
-        in_doubt = outcome.stop is Stop.NODE_LOST or unplaced_match
+        in_doubt = outcome.stop is Stop.NODE_LOST or unplaced_match or findings.inconclusive
         if not clean and outcome.stop is not Stop.CANCELLED and (in_doubt or not stays_red):
             self._decision.batches.append(Batch([one.test for one in greens], Purpose.RERUN))
             return

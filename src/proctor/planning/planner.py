@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cache
 
 from msgspec.structs import replace
@@ -29,8 +29,9 @@ class Plan:
     tests: list[Test]
     digest: str
     shard: Shard | None
-    to_relist: list[Test] = field(default_factory=list)
-    """Split entries whose lists may be stale: cached, or made before their fixtures had run."""
+    split_entries: list[Test]
+    stale: set[str]
+    """Those whose lists are the last run's, or were made before their fixtures had run."""
 
 
 class Planner:
@@ -82,8 +83,8 @@ class Planner:
                 "correct their DEPENDS or fixtures"
             )
         mine, digest, shard = divide(tests, self._options.shard, self._options.timings)
-        stale = self._stale.intersection(test.entry for test in mine) if shard else self._stale
-        return Plan(mine, digest, shard, [entry for entry in entries if entry.id in stale])
+        split = {test.entry for test in mine if test.entry != test.id}.union(e.id for e in unborn)
+        return Plan(mine, digest, shard, [e for e in entries if e.id in split], self._stale)
 
     def cases(self, entry: Test, listed: list[str]) -> list[Test]:
         """The selected tests of a split entry."""

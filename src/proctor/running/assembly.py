@@ -49,8 +49,6 @@ class Assembly:
             alone.update(test.id for test in tests if judge.has_failed(test))
         self._check_hosts(tests)
         job_maker = JobMaker(options, judge, listings.in_name_order, self._start_coverage(tests))
-        relisting = Relisting(plan, self.planner, self.folder)
-        tasks = [*relisting.tasks(), *tests]
 
         with closing(self._backend(recorder, tests)) as backend:
             capacity = Capacity(backend.nodes, self._resources(), spans_nodes=bool(options.slurm))
@@ -58,6 +56,8 @@ class Assembly:
             if capacity.slots == 1 and any(target.ordered for target in self.targets):
                 hints.in_order = True
                 hints.run_earlier = advice.cases_out_of_order(tests, alone, listings)
+            relisting = Relisting(plan, self.planner, self.folder, hints.in_order)
+            tasks = [*tests, *relisting.tasks()]
             scheduler = Scheduler(tasks, capacity, hints)
             recorder.console.start(len(tests), capacity.slots)
             try:

@@ -16,6 +16,8 @@ from proctor.scheduling.capacity import Claim
 
 MOST_FILTER_COPYING = 1_000_000_000
 """GoogleTest copies the filter for each case that runs; this many bytes take about 0.2 s."""
+MOST_CASES_TO_REPORT = 5000
+"""A report only saves reruns, and for so many cases it takes GoogleTest longer than they do."""
 
 
 class JobMaker:
@@ -51,6 +53,7 @@ class JobMaker:
             limit,
             filter=selects,
             watch=_watch(first),
+            wants_report=len(batch.tests) <= MOST_CASES_TO_REPORT,
             limit_each_case=bool(first.case) and not (alone and limit.includes_startup),
             env=env,
             cpus=claim.cpus,

@@ -23,11 +23,17 @@ class Changes(NamedTuple):
 
 
 class Relisting:
-    def __init__(self, plan: Plan, planner: Planner, folder: Path) -> None:
+    def __init__(self, plan: Plan, planner: Planner, folder: Path, in_order: bool) -> None:
         self._planner = planner
         self._folder = folder
         self._sharded = plan.shard is not None
-        self._entries = {entry.id: entry for entry in plan.to_relist}
+        # In declared order, any earlier test may generate an entry's cases, so it waits its turn.
+        self._slots = int(in_order)
+        self._entries = {
+            entry.id: entry
+            for entry in plan.split_entries
+            if entry.id in plan.stale or (in_order and entry.id != plan.tests[0].entry)
+        }
         self._held: dict[str, list[Result]] = {entry: [] for entry in self._entries}
 
     @property
@@ -39,8 +45,10 @@ class Relisting:
         return [
             replace(
                 entry,
-                recipe=replace(entry.recipe, needs=Needs(slots=0, gpus=entry.recipe.needs.gpus)),
-                extras=Extras(only_cases=True),
+                recipe=replace(
+                    entry.recipe, needs=Needs(self._slots, gpus=entry.recipe.needs.gpus)
+                ),
+                extras=Extras(entry.extras.cost, only_cases=True),
             )
             for entry in self._entries.values()
         ]
