@@ -1,4 +1,4 @@
-"""Starting one process: no shell, its own session, both outputs into one pipe."""
+"""Starting one process: no shell, its own process group, both outputs into one pipe."""
 
 import errno
 import os
@@ -65,7 +65,7 @@ def _spawn(
         program = shutil.which(program, path=search_path) or program
     try:
         return os.posix_spawn(
-            program, list(argv), env, file_actions=actions, setsid=True, setsigdef=RESTORED_SIGNALS
+            program, list(argv), env, file_actions=actions, setpgroup=0, setsigdef=RESTORED_SIGNALS
         )
     except OSError as error:
         if error.errno != errno.ENOEXEC or not _is_script(program):

@@ -9,7 +9,7 @@ MARKER = b"PROCTOR_JOB"
 
 
 class Strays:
-    """Jobs are known by the pid of their first process, which is also their session's id."""
+    """Jobs are known by the pid of their first process, which is also their process group's id."""
 
     def __init__(self) -> None:
         self._pid = os.getpid()
@@ -48,8 +48,8 @@ class Strays:
     def _investigate(self, pid: int) -> None:
         jobs = set(self._markers.values())
         with suppress(OSError):
-            if (session := os.getsid(pid)) in jobs:
-                self._suspects[pid] = {session}
+            if (group := os.getpgid(pid)) in jobs:
+                self._suspects[pid] = {group}
                 return
         for variable in processes.read(pid, "environ").split(b"\0"):
             name, _, value = variable.partition(b"=")
