@@ -23,11 +23,16 @@ class Cluster:
         self._tasks = tasks
         # pytest's own folders are too long for a socket's path, and too private for munge.
         self.folder = Path("/tmp", f"proctor-slurm-{uuid.uuid4().hex[:8]}")
-        self.env = {"SLURM_CONF": str(self.folder / "slurm.conf")}
+        self.env = {}
+
+    def start(self, *variables):
+        _, *exports = self.manage("up", *variables).split()
+        self.env = dict(export.split("=", 1) for export in exports)
 
     def manage(self, action, *variables):
         script = ROOT / "scripts" / "local-cluster"
-        subprocess.run([*AS_ROOT, "env", *variables, script, action, self.folder], check=True)
+        argv = [*AS_ROOT, "env", *variables, script, action, self.folder]
+        return subprocess.run(argv, check=True, stdout=subprocess.PIPE, text=True).stdout
 
     def ask(self, *argv):
         env = clean_environment(**self.env)
@@ -55,12 +60,14 @@ class Cluster:
             assert chain[0] > 1
         return chain
 
+    def daemon(self, node):
+        return (self.folder / "pids" / node).read_text().split()[0]
+
     def crash(self, node):
         """Kill a node's daemon and its steps, without a word to anybody."""
         tasks = filter(is_alive, (self._tasks / node).read_text().split())
         steps = [self.step_of(task)[0] for task in tasks]
-        daemon = (self.folder / "pids" / node).read_text().split()[0]
-        victims = [daemon, *processes.with_descendants(steps)]
+        victims = [self.daemon(node), *processes.with_descendants(steps)]
         self.signal("STOP", victims)
         self.signal("KILL", victims)
         wait_until(lambda: not any(map(is_alive, victims)))
@@ -131,7 +138,7 @@ def running_cluster(tmp_path_factory):
     prolog.chmod(0o755)
     prolog.with_name("tasks").mkdir()
     cluster = Cluster(prolog.with_name("tasks"))
-    cluster.manage("up", f"CLUSTER_SETTINGS=TaskProlog={prolog}")
+    cluster.start(f"CLUSTER_SETTINGS=TaskProlog={prolog}")
     yield cluster
     cluster.manage("down")
     subprocess.run([*AS_ROOT, "rm", "-r", cluster.folder], check=True)

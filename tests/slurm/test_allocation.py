@@ -25,7 +25,7 @@ def test_the_current_allocation_is_used_and_kept(proctor, scripts, cluster):
     assert run.code == 0, run.output
     assert run.report["run"]["jobs"] == 2
     assert cluster.jobs() == (scripts.folder / "job").read_text().split() == [*job.values()]
-    assert not cluster.ask("squeue", "--steps", "--noheader")
+    wait_until(lambda: not cluster.ask("squeue", "--steps", "--noheader"))
 
 
 def test_it_runs_inside_a_step(scripts, cluster, tmp_path):

@@ -31,6 +31,32 @@ def test_the_tests_of_a_killed_node_move(proctor, scripts, cluster):
     assert not cluster.jobs()
 
 
+def test_a_node_that_is_dead_at_the_start_is_left_out(proctor, scripts, cluster):
+    scripts.add("one")
+    job = cluster.allocate("--nodelist=n1,n2")
+    cluster.signal("KILL", [cluster.daemon("n1")])
+    run = proctor.run(scripts, "--slurm", 2, env=job)
+
+    assert run.code == 0, run.output
+    assert "node n1 is lost: srun could not start its worker" in run.stderr
+    assert run.tests["one"]["node"] == "n2"
+
+
+def test_a_node_that_is_silent_at_the_start_is_left_out(proctor, scripts, cluster):
+    scripts.add("one")
+    job = cluster.allocate("--nodelist=n1,n2")
+    frozen = [cluster.daemon("n1")]
+    cluster.signal("STOP", frozen)
+    try:
+        run = proctor.run(scripts, "--slurm", 2, env=job | {"PROCTOR_SLURM_SILENCE": 3})
+    finally:
+        cluster.signal("CONT", frozen)
+
+    assert run.code == 0, run.output
+    assert "node n1 is lost" in run.stderr
+    assert run.tests["one"]["node"] == "n2"
+
+
 def test_a_silent_node_ends_its_tests_before_they_start_elsewhere(proctor, scripts, cluster):
     old_one_is_gone = '[ -e gate ] && grep -qs "^State:.[^Z]" "/proc/$(cat first)/status" && exit 1'
     scripts.add_gated("one", f"{old_one_is_gone}\n[ -e first ] || echo $$ > first")

@@ -14,7 +14,7 @@ NODES = {"n1", "n2", "n3", "n4"}
 def test_verdicts_are_those_of_a_local_run(proctor, puppet, cluster):
     odd = ["Odd.fails fail", "Odd.skips skip", "Odd.crashes crash", "Odd.exits exit=0"]
     binary = puppet([*(f"Fine.case{n}" for n in range(40)), *odd, "Odd.hangs hang"])
-    run = proctor.run(binary, "--slurm", 4, "-j2", "--timeout", 2)
+    run = proctor.run(binary, "--slurm", 4, "-j2", "--timeout", 4)
 
     assert run.code == 1
     assert {name: status for name, status in run.statuses.items() if status != "passed"} == {

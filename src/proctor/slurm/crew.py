@@ -75,7 +75,10 @@ class Crew:
                     note(f"Waiting for the workers on {', '.join(awaited)}")
                 self.turn(BEAT)
         if not self.links:
-            raise ProctorError(f"no node of Slurm job {self._allocation.id} answered; try again")
+            raise ProctorError(
+                f"no worker started in Slurm job {self._allocation.id}; see whether `srun true` "
+                "works there"
+            )
 
     def turn(self, timeout: float) -> None:
         for link in self.links.values():
@@ -115,13 +118,13 @@ class Crew:
                 raise ProctorError(f"node {link.node} {link.greeting.reason}")
             if link.greeting:
                 continue
-            if link.has_ended:
+            if link.has_ended and link.worker_failed:
                 raise ProctorError(
                     f"cannot start a worker on node {link.node}:\n{link.last_words()}\n"
                     f"If a file is missing there: {SHARE_IT}, with {sys.executable} and proctor "
                     "on it."
                 )
-            if link.silence.seconds(now) > self.patience * START_FACTOR:
+            if link.has_ended or link.silence.seconds(now) > self.patience * START_FACTOR:
                 self._drop(link, quietly=False)
         return [node for node, link in self.links.items() if not link.greeting]
 
@@ -129,7 +132,8 @@ class Crew:
         del self.links[link.node]
         if not quietly:
             silence = link.silence.seconds(time.monotonic())
-            cause = "its worker ended" if link.has_ended else f"no heartbeat for {silence:.0f} s"
+            ending = "its worker ended" if link.greeting else "srun could not start its worker"
+            cause = ending if link.has_ended else f"no heartbeat for {silence:.0f} s"
             details = f"\n{link.last_words()}".rstrip() if link.has_ended else ""
             messages.warn(f"node {link.node} is lost: {cause}{details}")
         link.abandon()

@@ -23,6 +23,7 @@ STEP_OPTIONS = (
 )  # fmt: skip
 # Slurm writes this before it signals the step's processes.
 STEP_CANCELLED = re.compile(rb"\*\*\* (STEP|JOB) \S+ ON \S+ CANCELLED")
+TASK_FAILED = b"Exited with exit code"
 KEPT_OUTPUT = 4000
 
 
@@ -64,6 +65,11 @@ class Link:
     @property
     def has_ended(self) -> bool:
         return self.wire.has_ended or self._is_cancelled
+
+    @property
+    def worker_failed(self) -> bool:
+        """Slurm reached the node, and it was our command that failed there."""
+        return TASK_FAILED in self._said
 
     @property
     def is_gone(self) -> bool:
