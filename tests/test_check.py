@@ -46,6 +46,16 @@ MISTAKES = {
         [entry("a", "./unbuilt"), entry("b", "./unbuilt")],
         ["./unbuilt", "| a | b"],
     ),
+    "missing_behind_a_launcher": (
+        [
+            entry("a", "mpiexec", "-n", "2", "/unbuilt/ranks"),
+            entry("b", "cmake", "-E", "env", "A=1", "/unbuilt/ranks"),
+            entry("sound", "env", "A=1", "touch", "/unbuilt/output"),
+        ],
+        ["/unbuilt/ranks is missing", "| a | b"],
+    ),
+    "unbuilt_target": ([entry("unit_NOT_BUILT", "unit_NOT_BUILT")], ["target unit is not built"]),
+    "own_fixture": ([shell("a", FIXTURES_SETUP="f", FIXTURES_REQUIRED="f")], ["cycle", "a -> a"]),
     "not_executable": ([entry("a", "./CTestTestfile.cmake")], ["not executable"]),
     "fail_regex": ([shell("a", FAIL_REGULAR_EXPRESSION="err.*?x")], ["'err.*?x'", "'*?'", "| a"]),
     "timeout_regex": ([shell("a", TIMEOUT_AFTER_MATCH=[1, "(up"])], ["TIMEOUT_AFTER_MATCH '(up'"]),

@@ -1,6 +1,7 @@
 """Mistakes in how tests are named, tied together and started."""
 
 import os
+import re
 import shutil
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -8,6 +9,8 @@ from collections.abc import Iterator, Sequence
 from proctor.checking.findings import Finding, follows_others, mistake, note, suggestion
 from proctor.model import Command, Status, Test
 from proctor.planning.order import find_cycle
+
+LAUNCHER = re.compile(r"(mpirun|mpiexec)\S*|srun|valgrind|env")
 
 
 def duplicate_names(tests: Sequence[Test]) -> Iterator[Finding]:
@@ -50,7 +53,8 @@ def obstacles(tests: Sequence[Test]) -> Iterator[Finding]:
     for test in tests:
         if not (reason := why_unstartable(test)):
             continue
-        if test.extras.unresolved and follows_others(test):
+        is_late = test.extras.unresolved or _missing_behind_launcher(test.recipe.command)
+        if is_late and follows_others(test):
             yield note(f"{reason}, unless an earlier test does", test.name)
         else:
             yield mistake(reason, test.name)
@@ -67,14 +71,34 @@ def why_unstartable(test: Test) -> str | None:
 
 
 def _missing_program(command: Command) -> str | None:
-    program = command.argv[0]
-    if "/" in program:
-        program = os.path.join(command.cwd or "", program)
-    if shutil.which(program, path=dict(command.env).get("PATH")):
+    program = _missing_behind_launcher(command) or command.argv[0]
+    if _is_executable(program, command):
         return None
+    program = _located(program, command)
     if os.path.isfile(program):
         return f"{program} is not executable; run chmod +x on it"
     return f"the executable {program} is missing; build it first"
+
+
+def _missing_behind_launcher(command: Command) -> str | None:
+    """If none of a launcher's words is a program, the first path that does not exist."""
+    first, *words = command.argv or ("",)
+    name = os.path.basename(first)
+    if name == "cmake" and words[:2] == ["-E", "env"]:
+        words = words[2:]
+    elif not LAUNCHER.fullmatch(name):
+        return None
+    if any(word.startswith("PATH=") or _is_executable(word, command) for word in words):
+        return None
+    return next((word for word in words if os.path.isabs(word) and not os.path.exists(word)), None)
+
+
+def _is_executable(program: str, command: Command) -> bool:
+    return bool(shutil.which(_located(program, command), path=dict(command.env).get("PATH")))
+
+
+def _located(program: str, command: Command) -> str:
+    return os.path.join(command.cwd or "", program) if "/" in program else program
 
 
 def _bare(fixture: str) -> str:

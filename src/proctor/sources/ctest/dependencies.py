@@ -37,8 +37,9 @@ class Dependencies:
 
     def _link(self, index: int, names: Sequence[str]) -> None:
         for name in dict.fromkeys(names):
-            namesakes = self._named[name]
-            if not any(_follows(self._fixtures[index], self._fixtures[n]) for n in namesakes):
+            namesakes, own = self._named[name], self._fixtures[index]
+            # One that requires its own fixture waits for itself, which CTest calls a cycle.
+            if not any(n != index and _follows(own, self._fixtures[n]) for n in namesakes):
                 # As in CTest, a repeated name means the first entry that has it.
                 self.edges[index].append(namesakes[0])
 

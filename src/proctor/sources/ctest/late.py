@@ -37,8 +37,7 @@ class LateCommands:
         except ProctorError as error:
             return replace(test, obstacle=Obstacle(Status.NOT_RUN, str(error)))
         if key not in self._commands:
-            program = f" {search.program}" if search else ""
-            message = f"cannot find the executable{program}; build it first"
+            message = f"{_lack(search)}; build it first"
             return replace(test, obstacle=Obstacle(Status.NOT_RUN, message))
         recipe, case = with_command(test.recipe, self._commands[key])
         return replace(test, recipe=recipe, case=case)
@@ -52,6 +51,16 @@ class LateCommands:
         if any(os.path.isfile(os.path.join(cwd, place)) for place in search.places):
             return True
         return shutil.which(search.program, path=self._path) is not None
+
+
+def _lack(search: Search | None) -> str:
+    if search is None:
+        return "cannot find the executable"
+    # This is what `gtest_discover_tests` writes in place of an unbuilt target's cases.
+    target, is_placeholder, _ = search.program.partition("_NOT_BUILT")
+    if is_placeholder:
+        return f"the target {target} is not built"
+    return f"cannot find the executable {search.program}"
 
 
 def _keys(entries: list[Entry]) -> list[tuple[str, int]]:
