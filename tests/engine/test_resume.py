@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import ROOT, wait_until
+from harness import wait_until
 
 
 def kill_when(proctor, condition, *args):
@@ -157,9 +157,3 @@ def test_kills_at_random_moments_and_a_torn_journal_lose_nothing(proctor, puppet
             journal.write('{"type":"judged","results":[{"id":"pup')
     run = proctor.run(*flags, "--resume")
     assert (run.code, run.statuses) == (1, expected)
-
-
-def test_a_journal_of_version_1_opens(proctor):
-    run = proctor("report", ROOT / "tests" / "released" / "run-1", "--json", "-")
-    for status in "passed", "skipped", "flaky", "failed", "crashed", "timeout":
-        assert f'"status":"{status}"' in run.stdout

@@ -6,7 +6,6 @@ import os
 import shutil
 import tempfile
 import time
-from contextlib import suppress
 from functools import lru_cache, partial
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -63,19 +62,19 @@ class Executor:
             refused, self._refused = self._refused, []
             return refused
         now = time.monotonic()
-        watched = (*self._running.values(), *self._released)
-        wake_at = min((job.wake_at(now) for job in watched), default=now + timeout)
-        self.loop.turn(min(timeout, wake_at - now))
+        for job in (*self._running.values(), *self._released):
+            timeout = min(timeout, job.wake_at(now) - now)
+        self.loop.turn(timeout)
         now = time.monotonic()
         self._reap(now)
         if now >= self._next_heartbeat:
             self._beat(now)
-        for job in [job for job in self._released if job.advance(now)]:
-            self._released.remove(job)
-            job.finish()
-            self._services.strays.remove_job(job.pid, job.job.number)
-        ended = [job for job in self._running.values() if job.advance(now)]
-        return [self._finish(job) for job in ended]
+        for job in tuple(self._released):
+            if job.advance(now):
+                self._released.remove(job)
+                job.finish()
+                self._services.strays.remove_job(job.job.number)
+        return [self._finish(job) for job in tuple(self._running.values()) if job.advance(now)]
 
     def cancel(self, number: int) -> None:
         if job := self._running.get(number):
@@ -106,7 +105,8 @@ class Executor:
         plain_flags = [] if job.filter is None else [FILTER_FLAG + job.filter]
         argv = with_flags(recipe, observer.flags if observer else plain_flags)
         changes = recipe.command.env + job.env
-        env = {**_encoded_environment(changes), MARKER: strays.marker(job.number)}
+        env = _encoded_environment(changes).copy()
+        env[MARKER] = strays.marker(job.number)
         if observer:
             env |= {os.fsencode(name): os.fsencode(value) for name, value in observer.env.items()}
         argv, ranks = self._on_ranks(job, argv, changes)
@@ -145,14 +145,16 @@ class Executor:
         return launch, RankSession(mpi, folder)
 
     def _reap(self, now: float) -> None:
-        with suppress(ChildProcessError):
-            while True:
+        while True:
+            try:
                 pid, status = os.waitpid(-1, os.WNOHANG)
-                if not pid:
-                    return
-                self._services.strays.reaped(pid)
-                if job := self._unreaped.pop(pid, None):
-                    job.exited(os.waitstatus_to_exitcode(status), now)
+            except ChildProcessError:
+                return
+            if not pid:
+                return
+            self._services.strays.reaped(pid)
+            if job := self._unreaped.pop(pid, None):
+                job.exited(os.waitstatus_to_exitcode(status), now)
 
     def _beat(self, now: float) -> None:
         self._next_heartbeat = now + HEARTBEAT
@@ -167,7 +169,7 @@ class Executor:
         if job.job.keeps_children:
             self._kept[number] = job
         else:
-            self._services.strays.remove_job(job.pid, number)
+            self._services.strays.remove_job(number)
         if report := job.job.recipe.rules.junit_report:
             outcome.junit = _count_cases(report)
         return outcome

@@ -13,7 +13,7 @@ class Strays:
 
     def __init__(self) -> None:
         self._pid = os.getpid()
-        self._markers: dict[bytes, int] = {}
+        self._jobs: dict[int, int] = {}
         self._suspects: dict[int, set[int]] = {}
         # What a build or a pre-test command left running is no test's.
         self.exempt = set(processes.own_children())
@@ -22,11 +22,11 @@ class Strays:
         return b"%d.%d" % (self._pid, number)
 
     def add_job(self, pid: int, number: int) -> None:
-        self._markers[self.marker(number)] = pid
+        self._jobs[number] = pid
         self.exempt.add(pid)
 
-    def remove_job(self, pid: int, number: int) -> None:
-        del self._markers[self.marker(number)]
+    def remove_job(self, number: int) -> None:
+        pid = self._jobs.pop(number)
         for suspects in self._suspects.values():
             suspects.discard(pid)
 
@@ -46,14 +46,14 @@ class Strays:
         return found
 
     def _investigate(self, pid: int) -> None:
-        jobs = set(self._markers.values())
+        jobs = set(self._jobs.values())
         with suppress(OSError):
             if (group := os.getpgid(pid)) in jobs:
                 self._suspects[pid] = {group}
                 return
-        for variable in processes.read(pid, "environ").split(b"\0"):
-            name, _, value = variable.partition(b"=")
-            if name == MARKER and value in self._markers:
-                self._suspects[pid] = {self._markers[value]}
+        variables = processes.read(pid, "environ").split(b"\0")
+        for number, job in self._jobs.items():
+            if MARKER + b"=" + self.marker(number) in variables:
+                self._suspects[pid] = {job}
                 return
         self._suspects.setdefault(pid, jobs)

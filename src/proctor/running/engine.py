@@ -73,16 +73,18 @@ class Engine:
         while self._flights:
             patience = QUICK if self._unjudged else max(0.0, self._next_tick - time.monotonic())
             outcomes = self.backend.wait(patience)
-            for node in self.backend.take_lost_nodes():
+            lost = self.backend.take_lost_nodes()
+            for node in lost:
                 self.scheduler.capacity.remove(node)
                 self.scheduler.reconsider()
             for outcome in outcomes:
                 self._land(outcome)
             if self.signal:
                 self._stop()
+            if outcomes or lost:
+                self._fill()
             if time.monotonic() >= self._next_tick:
                 self._tick()
-            self._fill()
             if self._unjudged and (not self._flights or time.monotonic() >= self._judge_by):
                 self._judge_landed()
                 self._fill()

@@ -19,7 +19,8 @@ class Fixtures:
                 self._unfinished.update(test.links.requires + test.links.cleans_up)
 
     def start(self, test: Test) -> None:
-        self._used.update(test.links.sets_up + test.links.requires)
+        if test.links.sets_up or test.links.requires:
+            self._used.update(test.links.sets_up + test.links.requires)
 
     def keep(self, number: int, set_up: Test) -> None:
         self._kept[number] = set_up.links.sets_up

@@ -69,13 +69,15 @@ class _Host:
             self.gpus.change(claim.gpus, sign)
         if self.resources:
             self.resources.change(claim.shares, sign)
+        if claim.cpus:
+            self._free_cpus ^= set(claim.cpus)
         if sign > 0:
-            self._free_cpus.update(claim.cpus)
             heappush(self._idle_workers, claim.worker)
-            return
-        self._free_cpus.difference_update(claim.cpus)
-        claim.worker = heappop(self._idle_workers) if self._idle_workers else self._workers
-        self._workers = max(self._workers, claim.worker + 1)
+        elif self._idle_workers:
+            claim.worker = heappop(self._idle_workers)
+        else:
+            claim.worker = self._workers
+            self._workers += 1
 
     def _add_resources(self, needs: Needs, claim: Claim) -> bool:
         if not (self.resources or (claim.gpus and needs.groups)):
@@ -194,7 +196,8 @@ class Capacity:
     def _change(self, grant: Grant, sign: int) -> None:
         self._running -= sign
         self._serial = grant.needs.serial and sign < 0
-        self._locks.symmetric_difference_update(grant.needs.locks)
+        if grant.needs.locks:
+            self._locks ^= set(grant.needs.locks)
         for claim in grant.claims:
             if host := self._hosts.get(claim.node):
                 host.change(claim, sign)
