@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import PROCTOR, clean_environment, wait_until
+from harness import PROCTOR, clean_environment, compile_program, wait_until
 
 MIXED = ["A.passes print=hello", "A.fails fail", "A.skips skip"]
 VERDICTS = {"A.passes": "passed", "A.fails": "failed", "A.skips": "skipped"}
@@ -47,6 +47,16 @@ def test_a_read_only_or_full_state_folder(puppet, tmp_path, options):
     assert "502 passed, 1 skipped, 1 failed" in finished.stdout
     assert "warning" in finished.stderr
     assert "Traceback" not in finished.stderr
+
+
+def test_a_state_folder_without_locks_as_on_some_nfs_mounts(proctor, puppet):
+    library = compile_program("no_locks.c", "-shared", "-fPIC", compiler="gcc", libraries=())
+    binary, env = puppet(MIXED), {"LD_PRELOAD": library}
+    run = proctor.run(binary, env=env)
+    assert run.statuses == VERDICTS
+    assert "without the history" in run.stderr
+    assert proctor.run(binary, "--resume", env=env).statuses == VERDICTS
+    assert len(binary.ran()) <= 2 * len(MIXED)
 
 
 def test_a_report_that_cannot_be_written_is_an_error(proctor, puppet):

@@ -18,7 +18,7 @@ from proctor import messages
 
 FILE_NAME = "history.sqlite"
 VERSION = 1
-LOCK_WAIT_SECONDS = 10
+LOCK_WAIT_SECONDS = 3
 TABLES = {
     "memories": "key BLOB PRIMARY KEY, data BLOB NOT NULL",
     "listings": "key BLOB PRIMARY KEY, data BLOB NOT NULL",

@@ -38,7 +38,16 @@ def run_ctest(arguments: Sequence[str], cwd: Path, env: Environment) -> tools.Fi
             "ctest is not on PATH, and it is needed to read a CTest tree; install CMake "
             "(apt install cmake, or pip install cmake)"
         )
-    return tools.run([os.path.abspath(program), *arguments], cwd=cwd, env=variables)
+    return tools.run([_past_launcher(Path(program)), *arguments], cwd=cwd, env=variables)
+
+
+def _past_launcher(program: Path) -> str:
+    """PyPI's `ctest` is a script that takes as long to start as the real one does to list."""
+    with open(program, "rb") as file:
+        is_launcher = b"from cmake import ctest" in file.read(1000)
+    installed = program.resolve().parent.parent.glob("lib/python3*/*-packages/cmake/data/bin/ctest")
+    real = list(installed) if is_launcher else []
+    return os.path.abspath(real[0] if len(real) == 1 else program)
 
 
 def complaint(finished: tools.Finished) -> str:
