@@ -45,9 +45,7 @@ def test_repeat(pair, tree, mode):
         on_attempt("decays", "true", "false", FIXTURES_REQUIRED="f"),
         on_attempt("broken", "false"),
         on_attempt("crashes_once", "kill -SEGV $$", "true"),
-        on_attempt(
-            "hangs_once", "echo stuck; sleep 60", "true", TIMEOUT_AFTER_MATCH=[0.1, "stuck"]
-        ),
+        on_attempt("hangs_once", "sleep 60", "true", TIMEOUT=1),
         on_attempt("skips", "exit 9", SKIP_RETURN_CODE=9),
         on_attempt("cannot_start", "true", REQUIRED_FILES="missing"),
     )

@@ -85,6 +85,9 @@ class Cluster:
             "RCCL_TEST_MPI_HOSTFILE": hostfile,
             "OMPI_MCA_plm_rsh_agent": agent,
             "OMPI_MCA_plm_rsh_no_tree_spawn": "1",
+            # Open MPI 5's names for the same.
+            "PRTE_MCA_plm_ssh_agent": agent,
+            "PRTE_MCA_plm_ssh_no_tree_spawn": "1",
             "HYDRA_LAUNCHER": "rsh",
             "HYDRA_LAUNCHER_EXEC": agent,
             "HYDRA_IFACE": "lo",

@@ -20,6 +20,13 @@ import threading
 from contextlib import suppress
 from pathlib import Path
 
+# Each host's user namespace makes us root, which Open MPI 5's daemon would refuse.
+LOGIN = {
+    "PATH": os.environ["PATH"],
+    "PRTE_ALLOW_RUN_AS_ROOT": "1",
+    "PRTE_ALLOW_RUN_AS_ROOT_CONFIRM": "1",
+}
+
 
 def serve(path):
     with tempfile.TemporaryDirectory() as scratch, socket.socket(socket.AF_UNIX) as listener:
@@ -48,7 +55,7 @@ def log_in(connection, path, scratch):
         ["unshare", "--map-root-user", "--uts", "--mount", "sh", "-c",
          f"{' && '.join(steps)} && {{ {command}; }}"],
         stdin=descriptors[0], stdout=descriptors[1], stderr=descriptors[2], start_new_session=True,
-        env={"PATH": os.environ["PATH"], "HOME": scratch, "TMPDIR": tempfile.mkdtemp(dir=scratch)},
+        env={**LOGIN, "HOME": scratch, "TMPDIR": tempfile.mkdtemp(dir=scratch)},
     )  # fmt: skip
     for descriptor in descriptors:
         os.close(descriptor)

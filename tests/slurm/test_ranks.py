@@ -104,7 +104,7 @@ def test_ranks_see_the_gpus_of_their_own_node(suite, cluster):
 def test_a_tests_own_mpirun_stays_on_its_node(proctor, scripts):
     places = scripts.folder / "places"
     run_it = f"PLACES={places} {{}} {program()} --gtest_filter=Placed.meet"
-    scripts.add("launched", run_it.format("mpirun.openmpi -np 3"), "TIMEOUT 100")
+    scripts.add("launched", run_it.format("mpirun.openmpi --oversubscribe -np 3"), "TIMEOUT 100")
     scripts.add("alone", run_it.format("PLACES=/dev/null"), "TIMEOUT 100")
     run = proctor.run(scripts, "--slurm", 3, env=LOOPBACK)
 

@@ -16,7 +16,8 @@ def refine(
     status: Status, message: str, ranks: list[RankRecord], observed: bool
 ) -> tuple[Status, str]:
     """`status` and `message` come from the launcher's exit alone. Ranks never make them greener."""
-    causes = _by_rank(ranks, _faults)
+    # A rank that a signal ended comes first, since its peers may only have failed to reach it.
+    causes = _by_rank(sorted(ranks, key=lambda rank: (rank.code or 0) >= 0), _faults)
     if status not in GREEN:
         return _explain(status, message, ranks, causes)
     if status is Status.SKIPPED:

@@ -167,7 +167,10 @@ class Keeper:
             code = _reap(rank)
             if code is not None and -code in (*STOP_SIGNALS, signal.SIGKILL):
                 # If the launcher signalled the group, the first process is about to say so.
-                return None if stopped or _readable([self._tether], POLL_SECONDS) else code
+                if not _readable([self._tether], 0 if stopped else POLL_SECONDS):
+                    return None if stopped else code
+                # A SIGKILL that spared the first process did not come from the launcher.
+                return code if -code == signal.SIGKILL and os.read(self._tether, 1) else None
             if code is not None or stopped:
                 return code
 
@@ -275,7 +278,10 @@ def _stand_in(keeper: int, tether: int, launcher: int) -> NoReturn:
         while (code := _reap(keeper)) is None:
             received = signal.sigtimedwait(awaited, POLL_SECONDS)
             # A parent-death signal would also come when the launcher's forking thread ends.
-            if os.getppid() != launcher or (received and received.si_signo in STOP_SIGNALS):
+            is_asked = received and received.si_signo in STOP_SIGNALS
+            if (is_asked or os.getppid() != launcher) and not held.closed:
+                with suppress(OSError):
+                    os.write(tether, b"." if is_asked else b"")
                 held.close()
     processes.end_descendants(GRACE_SECONDS)
     _exit_as(code)

@@ -47,7 +47,10 @@ class Allocation:
         self.all_nodes = nodes
         self.nodes = nodes[:wanted]
         self.gpus = _gpu_counts(record)
-        self._gpu_option = "--gpus=" if "gpu" in _field(record, "TresPerJob") else "--gres=gpu:"
+        # In a job with a total, Slurm 22.05 needs a step's total too. Slurm 24.11, which spells
+        # this "gres/gpu", may leave such a step pending.
+        by_total = "gres:gpu" in _field(record, "TresPerJob")
+        self._gpu_option = "--gpus=" if by_total else "--gres=gpu:"
 
     def step_options(self, node: str) -> list[str]:
         """Left to itself, a step repeats the job's request, which may be by task or in total."""

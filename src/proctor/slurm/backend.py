@@ -177,7 +177,9 @@ def _is_suspect(flight: _Flight) -> bool:
     if outcome is None or outcome.stop is Stop.CANCELLED:
         return False
     if len(flight.links) > 1:
-        return bool(outcome.code or outcome.stop)
+        # Open MPI 5 exits with 0 when it loses a daemon.
+        cut_short = any(rank.code is None for rank in outcome.ranks)
+        return bool(outcome.code or outcome.stop or cut_short)
     return outcome.code in KILLED and not outcome.stop
 
 

@@ -7,7 +7,7 @@ the workers' steps, make an MPI program take itself for a task of ours, and spre
 
 from collections.abc import Mapping
 
-PREFIXES = ("SLURM_", "SRUN_", "PMI_", "PMIX_")
+PREFIXES = ("SLURM_", "SRUN_", "PMI_", "PMIX_", "HYDRA_BOOTSTRAP", "I_MPI_HYDRA_BOOTSTRAP")
 KEPT = frozenset(
     {
         "SLURM_CLUSTER_NAME", "SLURM_CONF", "SLURM_CONF_SERVER", "SLURM_JOB_ACCOUNT",
