@@ -2,8 +2,7 @@
 
 import argparse
 
-from proctor import __version__
-from proctor.cli import values
+from proctor import __version__, values
 
 EXAMPLES = """\
 examples:

@@ -3,8 +3,7 @@
 import os
 from argparse import ArgumentTypeError
 
-from proctor import messages
-from proctor.cli import values
+from proctor import messages, values
 from proctor.errors import ProctorError
 from proctor.gtest.arguments import FILTER_FLAG, OPAQUE_FLAGS, is_on
 from proctor.options import Options

@@ -1,4 +1,4 @@
-"""Parsers for the values of flags."""
+"""Parsers for the values of flags and variables."""
 
 import argparse
 
