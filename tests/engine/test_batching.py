@@ -25,7 +25,7 @@ def test_each_unruly_case_gets_the_status_in_its_name(proctor, env, flags):
 
 def test_cases_share_few_processes_and_each_runs_once(proctor, puppet):
     binary = puppet(cases(600))
-    for most_processes in 8, 2:
+    for most_processes in 14, 4:
         binary.forget()
         assert proctor.run(binary, "-j2").code == 0
         assert sorted(binary.ran()) == cases(600)

@@ -3,7 +3,6 @@
 import os
 import re
 import resource
-import socket
 import subprocess
 from pathlib import Path
 
@@ -142,7 +141,19 @@ def test_a_gigabyte_on_one_line_is_all_matched_in_flat_memory(proctor, puppet, t
     assert len(run.stdout) < 100_000
 
 
-@pytest.mark.parametrize("stays_connected", [False, True])
+FORGER = """
+import socket, sys
+with socket.create_connection(("127.0.0.1", int(sys.argv[1]))) as connection:
+    connection.sendall(sys.argv[2].encode())
+    if sys.argv[3] == "leaves":
+        connection.close()
+    print("sent", flush=True)
+    sys.stdin.read()
+"""
+AS_NOBODY = [*AS_ROOT, "setpriv", "--reuid=65534", "--regid=65534", "--clear-groups"]
+
+
+@pytest.mark.parametrize(("user", "manner"), [([], "leaves"), ([], "stays"), (AS_NOBODY, "stays")])
 @pytest.mark.parametrize(
     ("line", "status"),
     [
@@ -154,7 +165,7 @@ def test_a_gigabyte_on_one_line_is_all_matched_in_flat_memory(proctor, puppet, t
         ("A.b", "passed"),
     ],
 )
-def test_a_stranger_cannot_forge_events(proctor, puppet, tree, line, status, stays_connected):
+def test_a_stranger_cannot_forge_events(proctor, puppet, tree, line, status, user, manner):
     pid_file, gate = proctor.folder / "pids", proctor.folder / "gate"
     binary = puppet(
         [f"@start touch={pid_file} await={gate}", "A.a", line, "A.b" * (line[0] == "@")]
@@ -167,9 +178,8 @@ def test_a_stranger_cannot_forge_events(proctor, puppet, tree, line, status, sta
     wait_until(lambda: pid_file.exists() and pid_file.read_text().endswith("\n"))
     command = Path(f"/proc/{pid_file.read_text().split()[0]}/cmdline").read_text()
     port = int(re.search(r"stream_result_to=127\.0\.0\.1:(\d+)", command)[1])
-    with socket.create_connection(("127.0.0.1", port)) as stranger:
-        stranger.sendall(FORGED)
-        if not stays_connected:
-            stranger.close()
+    forger = [*user, "/usr/bin/python3", "-c", FORGER, str(port), FORGED, manner]
+    with subprocess.Popen(forger, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as stranger:
+        assert stranger.stdout.readline() == b"sent\n"
         gate.touch()
         assert proctor.finish(process).statuses["A.b"] == status

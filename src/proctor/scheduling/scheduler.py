@@ -283,7 +283,7 @@ class Scheduler:
             return pool.deal(min(FIRST_DEAL, ceil(unknown / max(1, lane.width - len(busy)))))
         lanes = self._lanes.values() if everywhere else [lane]
         share = _fair_share(sum(other.seconds for other in lanes), busy, lane.width)
-        if pool.is_guessed:
+        if pool.is_guessed and lane.width > 1:
             share = max(share * GUESSED_SHARE, min(share, 4 * pool.startup + 0.05))
         if len(busy) + 1 >= lane.width and pool.seconds <= share + pool.startup + CRUMB:
             # What it left over would have to wait for a worker, and then for a start-up.

@@ -16,14 +16,13 @@ from proctor.gpus import Gpus
 from proctor.gtest.trace import Trace
 from proctor.model import Environment
 from proctor.options import Options
-from proctor.running.backend import jobs_wanted
 from proctor.scheduling.capacity import Claim, Grant
 from proctor.slurm import allocation, variables
 from proctor.slurm.crew import Crew, silence_limit
 from proctor.slurm.link import Link
 from proctor.slurm.protocol import Cancel, Ready, Release, Setup
 from proctor.slurm.spanning import span
-from proctor.sources.target import Target
+from proctor.sources.target import Target, jobs_wanted
 
 SLURM_SIGNALS = (signal.SIGTERM, signal.SIGKILL)
 KILLED = {code for number in SLURM_SIGNALS for code in (-number, 128 + number)}

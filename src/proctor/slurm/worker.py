@@ -10,7 +10,7 @@ from proctor.errors import ExitCode, ProctorError
 from proctor.execution import guard
 from proctor.execution.executor import Executor
 from proctor.execution.jobs import Job
-from proctor.running.backend import local_node
+from proctor.execution.machine import local_node
 from proctor.slurm import variables
 from proctor.slurm.protocol import (
     BEAT,

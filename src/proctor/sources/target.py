@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from proctor.model import ResourceSpec, Test
+from proctor.options import Options
 from proctor.results import Report, Result
 
 if TYPE_CHECKING:
@@ -58,3 +59,12 @@ class Target:
 
     def conclude(self, report: Report) -> None:
         """Called after the console's summary, to add its own."""
+
+
+def jobs_wanted(targets: list[Target], options: Options) -> int | None:
+    """Job slots for a node. 0 is its usable cores, and None its GPU slots."""
+    if options.jobs is not None:
+        return options.jobs
+    if options.gpus and not any(target.serial for target in targets):
+        return None
+    return min((target.default_jobs for target in targets if target.default_jobs), default=0)
