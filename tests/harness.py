@@ -16,6 +16,7 @@ from typing import NamedTuple
 ROOT = Path(__file__).resolve().parent.parent
 PROGRAMS = ROOT / "tests" / "programs"
 CACHE = ROOT / ".cache"
+AS_ROOT = [] if os.geteuid() == 0 else ["sudo", "-n"]
 PROCTOR = [sys.executable, "-m", "proctor"]
 
 # The tests must give the same results inside CI, a Slurm job or a GPU machine.

@@ -81,5 +81,10 @@ class Options(Struct, kw_only=True):
     name: str = ""
 
     @property
+    def case_filter(self) -> str | None:
+        """The flag beats the inherited variable."""
+        return self.inherited_filter if self.gtest_filter is None else self.gtest_filter
+
+    @property
     def runs_tests(self) -> bool:
         return self.command == "run" and not self.dry_run

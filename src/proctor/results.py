@@ -121,8 +121,12 @@ def summarise(results: Iterable[Result]) -> dict[str, int]:
     return {status.value: counts[status] for status in Status}
 
 
+def red_statuses(fail_on_flaky: bool) -> frozenset[Status]:
+    return FAILURES | {Status.FLAKY} if fail_on_flaky else FAILURES
+
+
 def is_red(results: Iterable[Result], fail_on_flaky: bool = False) -> bool:
-    red = FAILURES | {Status.FLAKY} if fail_on_flaky else FAILURES
+    red = red_statuses(fail_on_flaky)
     return any(result.status in red or result.provisional for result in results)
 
 

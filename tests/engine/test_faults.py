@@ -8,11 +8,10 @@ from pathlib import Path
 
 import pytest
 
-from harness import PROCTOR, clean_environment, compile_program, wait_until
+from harness import AS_ROOT, PROCTOR, clean_environment, compile_program, wait_until
 
 MIXED = ["A.passes print=hello", "A.fails fail", "A.skips skip"]
 VERDICTS = {"A.passes": "passed", "A.fails": "failed", "A.skips": "skipped"}
-AS_ROOT = [] if os.geteuid() == 0 else ["sudo", "-n"]
 
 FORGED = (
     b"gtest_streaming_protocol_version=1.0\nevent=TestProgramStart\nevent=TestCaseStart&name=A\n"

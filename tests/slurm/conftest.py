@@ -1,14 +1,12 @@
-import os
 import subprocess
 import uuid
 from pathlib import Path
 
 import pytest
 
-from harness import ROOT, Proctor, clean_environment, is_alive, wait_until
+from harness import AS_ROOT, ROOT, Proctor, clean_environment, is_alive, wait_until
 from proctor.execution import processes
 
-AS_ROOT = [] if os.geteuid() == 0 else ["sudo", "-n"]
 # Every worker starts behind a banner, as on many real clusters, and has its pid recorded.
 PROLOG = """#!/bin/sh
 echo 'print Welcome to the cluster'

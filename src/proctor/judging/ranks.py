@@ -2,14 +2,13 @@
 
 from collections.abc import Callable, Iterable
 
-from proctor.model import Status
+from proctor.model import GREEN, Status
 from proctor.mpi.records import RankRecord
 from proctor.tools import describe_exit
 
 MAX_FINDINGS = 12
 MAX_FAILURES_PER_RANK = 5
 UNFOUNDED = "the launcher exited with code 0, but"
-GREEN = (Status.PASSED, Status.SKIPPED)
 
 
 def refine(

@@ -133,7 +133,7 @@ class Planner:
         return finished
 
     def _warn_of_whole_entries(self, entries: list[Test]) -> None:
-        if self._options.gtest_filter is None and self._options.inherited_filter is None:
+        if self._options.case_filter is None:
             return
         whole = (e for e in entries if e.recipe.gtest and not (e.case or e.obstacle))
         if names := [entry.name for entry in whole if not self._splits(entry)]:

@@ -21,7 +21,7 @@ class Selector:
         self._not_labels = [f for one in options.exclude_labels if (f := regex("-LE", one))]
         self._test_name = _globs(options.test_name)
         self._suite_name = _globs(options.suite_name)
-        selects = options.inherited_filter if options.gtest_filter is None else options.gtest_filter
+        selects = options.case_filter
         self._filter = None if selects is None else filters.matcher(selects)
         self._filters_all = options.gtest_filter is not None
         self._by_case_names = options.split

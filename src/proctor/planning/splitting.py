@@ -24,8 +24,7 @@ def case_recipe(entry: Test, options: Options) -> Recipe:
         argv = tuple(word for word in command.argv if not word.startswith("--gtest_output"))
         command = replace(command, argv=argv, env=(*command.env, ("GTEST_OUTPUT", None)))
     gtest = recipe.gtest
-    is_filtered = options.gtest_filter is not None or options.inherited_filter is not None
-    if gtest and gtest.filter is None and is_filtered:
+    if gtest and gtest.filter is None and options.case_filter is not None:
         gtest = replace(gtest, filter=EVERYTHING)
     return replace(recipe, command=command, limit=limit, gtest=gtest)
 

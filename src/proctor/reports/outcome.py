@@ -2,9 +2,9 @@
 
 from collections.abc import Mapping
 
-from proctor.model import FAILURES, Status
+from proctor.model import Status
 from proctor.options import Options
-from proctor.results import Details, Report, Result
+from proctor.results import Details, Report, Result, red_statuses
 
 NO_DETAILS = Details()
 NOVELTY = {False: "new", True: "known", None: ""}
@@ -25,7 +25,7 @@ def novelty(result: Result) -> str:
 def failures(report: Report, options: Options) -> list[Result]:
     """The tests that make the run red: new failures first, and those that never started last."""
     strict = options.fail_on_flaky or "--fail-on-flaky" in report.run.command
-    red = FAILURES | {Status.FLAKY} if strict else FAILURES
+    red = red_statuses(strict)
     found = [result for result in report.tests if result.status in red]
     return sorted(found, key=lambda result: (never_started(result), novelty(result) == "known"))
 

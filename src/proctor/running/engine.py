@@ -15,7 +15,7 @@ from proctor.options import Options
 from proctor.planning.planner import Planner
 from proctor.planning.sharing import cases_to_isolate
 from proctor.reports.console import Running
-from proctor.results import Process, Result
+from proctor.results import Process, Result, red_statuses
 from proctor.running.backend import Backend
 from proctor.running.fixtures import Fixtures
 from proctor.running.orders import JobMaker
@@ -59,7 +59,6 @@ class Engine:
         self._numbers = count(last + 1)
         self._stopping = False
         self._unjudged: list[tuple[_Flight, Outcome]] = []
-        self._judge_by = 0.0
         self._quick_streak = 0
         self._next_tick = time.monotonic() + TICK
         self._next_sync = time.monotonic() + SYNC_EVERY
@@ -85,7 +84,7 @@ class Engine:
                 self._fill()
             if time.monotonic() >= self._next_tick:
                 self._tick()
-            if self._unjudged and (not self._flights or time.monotonic() >= self._judge_by):
+            if self._is_time_to_judge():
                 self._judge_landed()
                 self._fill()
 
@@ -158,8 +157,6 @@ class Engine:
             return
         if job.keeps_children:
             self.fixtures.keep(job.number, batch.tests[0])
-        if not self._unjudged:
-            self._judge_by = flight.started + QUICK
         self._unjudged.append((flight, outcome))
         can_wait = self._is_quick_pass(batch.tests[0], outcome)
         self._quick_streak = self._quick_streak + 1 if can_wait else 0
@@ -172,6 +169,12 @@ class Engine:
             return False
         is_plain = test.recipe.rules == NO_RULES and not (test.recipe.gtest or test.recipe.mpi)
         return is_plain and not self.scheduler.dependencies.is_awaited(test)
+
+    def _is_time_to_judge(self) -> bool:
+        if not self._unjudged:
+            return False
+        oldest, _ = self._unjudged[0]
+        return not self._flights or time.monotonic() >= oldest.started + QUICK
 
     def _judge_landed(self) -> None:
         landed, self._unjudged = self._unjudged, []
@@ -257,7 +260,7 @@ class Engine:
     def _ends_the_run(self, results: list[Result], setbacks: list[Result]) -> bool:
         options, tests = self.options, self.recorder.tests
         if options.fail_fast:
-            red = FAILURES | {Status.FLAKY} if options.fail_on_flaky else FAILURES
+            red = red_statuses(options.fail_on_flaky)
             hopeless = (one for one in setbacks if not self.judge.may_forgive(tests[one.id]))
             return any(hopeless) or any(result.status in red for result in results)
         return options.stop_on_rerun_failure and any(
