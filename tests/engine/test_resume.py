@@ -157,3 +157,18 @@ def test_kills_at_random_moments_and_a_torn_journal_lose_nothing(proctor, puppet
             journal.write('{"type":"judged","results":[{"id":"pup')
     run = proctor.run(*flags, "--resume")
     assert (run.code, run.statuses) == (1, expected)
+
+
+def test_a_flaky_clean_up_that_fails_in_the_resumed_run_fails_it(proctor, puppet, tree, tmp_path):
+    binary = puppet(["A.a"])
+    (tmp_path / "down.sh").write_text('echo >> runs; test "$(wc -l < runs)" = 2\n')
+    folder = tree(
+        f"add_test(use {binary})",
+        f"add_test(down /bin/sh {tmp_path}/down.sh)",
+        "set_tests_properties(use PROPERTIES FIXTURES_REQUIRED f REQUIRED_FILES data)",
+        "set_tests_properties(down PROPERTIES FIXTURES_CLEANUP f)",
+    )
+    assert proctor.run(folder, "--retries", "1").statuses == {"use": "not_run", "down": "flaky"}
+    (folder / "data").touch()
+    run = proctor.run(folder, "--retries", "1", "--resume")
+    assert (run.code, run.statuses) == (1, {"use": "passed", "down": "failed"})

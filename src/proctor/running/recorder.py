@@ -66,8 +66,7 @@ class Recorder:
         self, results: list[Result], setbacks: list[Result], processes: Sequence[Process] = ()
     ) -> None:
         if self._earlier_failures:
-            # A fixture runs again for a resumed run, but that is no retry.
-            results = [one for one in results if one.id not in self._earlier_failures]
+            results = [result for result in results if not self._would_improve(result)]
         for result in results:
             self.results[result.id] = result
             if result.status not in GREEN:
@@ -78,6 +77,12 @@ class Recorder:
         for setback in setbacks:
             self.console.retrying(setback)
         self.console.results(results)
+
+    def _would_improve(self, result: Result) -> bool:
+        """A fixture runs again for a resumed run, but that is no retry."""
+        if result.id not in self._earlier_failures:
+            return False
+        return self.results[result.id].status in FAILURES or result.status not in FAILURES
 
     def attach(self, test: Test, result: Result) -> None:
         evidence.attach_files(self._folder, test, result)
