@@ -91,6 +91,16 @@ def test_the_scheduler_starts_each_test_once_in_order_and_within_its_means(seed)
         assert sorted(test.id for test in ended) == sorted(test.id for test in tests)
 
 
+@pytest.mark.parametrize("workers", [2, 8])
+def test_with_history_each_worker_gets_one_process(workers):
+    recipe = Recipe(Command(("binary",)))
+    tests = [Test(f"b::{n}", f"A.{n}", "b", "b", recipe, f"A.{n}") for n in range(600)]
+    advice = Advice(durations={test.id: 0.01 for test in tests})
+    scheduler = Scheduler(tests, Capacity([Node("", workers)]), advice)
+    launches = [scheduler.next(0.001 * index) for index in range(workers)]
+    assert sum(len(launch.batch.tests) for launch in launches) == len(tests)
+
+
 @pytest.mark.parametrize("seed", range(12))
 def test_a_filter_selects_exactly_its_batch(seed):
     chance = random.Random(seed)
