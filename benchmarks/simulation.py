@@ -6,7 +6,7 @@ import time
 from itertools import count
 from typing import NamedTuple
 
-from proctor.model import Command, GoogleTest, Recipe, Test
+from proctor.model.test import Command, GoogleTest, Recipe, Test
 from proctor.scheduling.capacity import Capacity, Node
 from proctor.scheduling.scheduler import Advice, Launch, Scheduler
 

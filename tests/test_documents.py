@@ -4,8 +4,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from proctor import documents
-from proctor.errors import ProctorError
+from proctor.model.errors import ProctorError
+from proctor.sources.documents import reader as documents
 
 DATA = {"name": "Größe é", "list": [1, 2.5, True, None]}
 TEXTS = {

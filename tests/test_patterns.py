@@ -8,9 +8,9 @@ from ctest.oracle import NEWEST, VERSIONS, entry
 from hypothesis import given
 from hypothesis import strategies as st
 
-from proctor.patterns import automaton
-from proctor.patterns.dialect import compile_pattern, is_anchored
-from proctor.patterns.streaming import OutputMatcher
+from proctor.support.patterns import automaton
+from proctor.support.patterns.dialect import compile_pattern, is_anchored
+from proctor.support.patterns.streaming import OutputMatcher
 
 SYNTAX = [
     *"aaabbc..**++??||(())[]^$-{}\\\n\r",

@@ -3,10 +3,10 @@
 import os
 from collections.abc import Sequence
 
-from proctor.errors import NothingSelected
-from proctor.gtest.filters import is_disabled
-from proctor.gtest.listing import list_cases
-from proctor.model import Command, GoogleTest, Recipe
+from proctor.frameworks.gtest.filters import is_disabled
+from proctor.frameworks.gtest.listing import list_cases
+from proctor.model.errors import NothingSelected
+from proctor.model.test import Command, GoogleTest, Recipe
 from proctor.sources.rocm.presets import Binary, Presets, load_presets
 
 __all__ = ["get_active_tests_tokens"]

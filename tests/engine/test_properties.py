@@ -9,10 +9,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from harness import wait_until
-from proctor.gtest import filters, report
-from proctor.gtest.stream import EventParser
-from proctor.gtest.trace import Ending
-from proctor.model import ALL_GPUS, Command, Device, Links, Needs, Recipe, Requirement, Test
+from proctor.frameworks.gtest import filters, report
+from proctor.frameworks.gtest.stream import EventParser
+from proctor.frameworks.gtest.trace import Ending
+from proctor.model.test import ALL_GPUS, Command, Device, Links, Needs, Recipe, Requirement, Test
 from proctor.scheduling.capacity import Capacity, Node
 from proctor.scheduling.scheduler import Advice, Scheduler
 

@@ -7,9 +7,9 @@ import subprocess
 import pytest
 
 from harness import is_alive, wait_until
-from proctor.model import Mpi
-from proctor.mpi import launch
-from proctor.mpi.session import RankSession
+from proctor.launchers.mpi import launch
+from proctor.launchers.mpi.session import RankSession
+from proctor.model.test import Mpi
 
 BEFORE_INIT = {"env_variables": {"EARLY": "hang"}}
 TWO_HOSTS = {"num_ranks": 2, "num_nodes": 2, "num_gpus": 0}

@@ -4,8 +4,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from proctor.judging.ranks import case_counts, refine
-from proctor.model import Status
-from proctor.mpi.records import CaseFailure, Cases, RankRecord
+from proctor.launchers.mpi.records import CaseFailure, Cases, RankRecord
+from proctor.model.test import Status
 
 GREEN = (Status.PASSED, Status.SKIPPED)
 

@@ -8,10 +8,10 @@ from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
 from harness import wait_until
-from proctor.model import Status
+from proctor.model.results import Result, RunInfo, make_report
+from proctor.model.test import Status
 from proctor.options import Options
 from proctor.reports import junit
-from proctor.results import Result, RunInfo, make_report
 
 WOBBLES = 'add_test(wobbles sh -c "test -e seen || { touch seen; exit 1; }")'
 

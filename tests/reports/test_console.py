@@ -8,10 +8,10 @@ import subprocess
 import pytest
 
 from harness import PROCTOR, clean_environment
-from proctor.model import Status
+from proctor.model.results import Result
+from proctor.model.test import Status
 from proctor.options import Options
 from proctor.reports import console
-from proctor.results import Result
 
 COLOUR = re.compile(r"\x1b\[[0-9;]*m")
 

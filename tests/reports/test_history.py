@@ -8,8 +8,8 @@ from contextlib import closing
 
 import pytest
 
-from proctor.model import Status
-from proctor.results import Details, Result
+from proctor.model.results import Details, Result
+from proctor.model.test import Status
 from proctor.state import history as stored
 from proctor.state.history import History
 

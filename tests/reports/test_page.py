@@ -5,10 +5,10 @@ import shutil
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-from proctor.model import Status
+from proctor.model.results import Process, Result, RunInfo, make_report
+from proctor.model.test import Status
 from proctor.options import Options
 from proctor.reports.files import write_reports
-from proctor.results import Process, Result, RunInfo, make_report
 
 expect.set_options(timeout=30_000)
 

@@ -6,7 +6,7 @@ from collections import Counter
 import pytest
 
 from harness import compile_program
-from proctor import gpus
+from proctor.support import gpus
 
 ROCR, HIP, CUDA = (f"{name}_VISIBLE_DEVICES" for name in ("ROCR", "HIP", "CUDA"))
 

@@ -7,9 +7,9 @@ from itertools import pairwise
 import msgspec
 import pytest
 
-from proctor.model import Command, Extras, Links, Recipe, Status, Test
-from proctor.planning.shards import divide
-from proctor.results import Result, RunInfo, make_report
+from proctor.model.results import Result, RunInfo, make_report
+from proctor.model.test import Command, Extras, Links, Recipe, Status, Test
+from proctor.planning.shards.divide import divide
 
 RECIPE = Recipe(Command(("true",)))
 

@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from harness import AS_ROOT, ROOT, Proctor, clean_environment, is_alive, wait_until
-from proctor.execution import processes
+from proctor.support import processes
 
 # Every worker starts behind a banner, as on many real clusters, and has its pid recorded.
 PROLOG = """#!/bin/sh

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from proctor.errors import ProctorError
+from proctor.model.errors import ProctorError
 from proctor.state import journal
 from proctor.state.journal import Recorded, Suspicion
 

@@ -4,14 +4,14 @@ import shlex
 from pathlib import Path
 
 from proctor.bisecting.search import Cases
-from proctor.errors import ProctorError
 from proctor.execution.executor import Executor
 from proctor.execution.jobs import Job, Outcome, Watch
-from proctor.gtest.arguments import FILTER_FLAG, with_flags
-from proctor.gtest.filters import filter_for
-from proctor.gtest.listing import list_cases
+from proctor.frameworks.gtest.arguments import FILTER_FLAG, with_flags
+from proctor.frameworks.gtest.filters import filter_for
+from proctor.frameworks.gtest.listing import list_cases
 from proctor.judging.findings import read_batch
-from proctor.model import FAILURES, GoogleTest, Limit, Recipe, Status, Test
+from proctor.model.errors import ProctorError
+from proctor.model.test import FAILURES, GoogleTest, Limit, Recipe, Status, Test
 from proctor.state.journal import Suspicion
 
 

@@ -5,11 +5,11 @@ from collections.abc import Collection, Iterator, Sequence
 from msgspec.structs import replace
 
 from proctor.checking.findings import Finding, follows_others, mistake, note
-from proctor.errors import ProctorError
-from proctor.gtest.arguments import is_on, setting
-from proctor.gtest.filters import is_disabled, matcher
-from proctor.gtest.listing import list_cases
-from proctor.model import Command, Test
+from proctor.frameworks.gtest.arguments import is_on, setting
+from proctor.frameworks.gtest.filters import is_disabled, matcher
+from proctor.frameworks.gtest.listing import list_cases
+from proctor.model.errors import ProctorError
+from proctor.model.test import Command, Test
 
 
 class Cases:

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 
 from msgspec import Struct
 
-from proctor.model import Test
+from proctor.model.test import Test
 
 
 class Finding(Struct, frozen=True):

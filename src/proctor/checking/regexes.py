@@ -5,8 +5,8 @@ from collections.abc import Iterator, Sequence
 from functools import lru_cache
 
 from proctor.checking.findings import Finding, mistake, note
-from proctor.model import Test
-from proctor.patterns.syntax import Anchor, BadPattern, Characters, Node, parse
+from proctor.model.test import Test
+from proctor.support.patterns.syntax import Anchor, BadPattern, Characters, Node, parse
 
 PERL_CLASS = re.compile(r"(?<!\\)(?:\\\\)*\\([bdDnsStwW])")
 

@@ -8,7 +8,7 @@ from proctor.checking import structure
 from proctor.checking.cases import Survey
 from proctor.checking.findings import Finding, merged, mistake, note
 from proctor.checking.regexes import faulty_patterns
-from proctor.model import Test
+from proctor.model.test import Test
 from proctor.sources.target import Target
 
 

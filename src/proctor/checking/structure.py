@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from proctor.checking.findings import Finding, follows_others, mistake, note, suggestion
-from proctor.model import Command, Status, Test
+from proctor.model.test import Command, Status, Test
 from proctor.planning.order import find_cycle
 
 LAUNCHER = re.compile(r"(mpirun|mpiexec)\S*|srun|valgrind|env")

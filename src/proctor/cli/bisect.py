@@ -7,8 +7,8 @@ from pathlib import Path
 from proctor.bisecting.lookup import find_suspicion
 from proctor.bisecting.search import LARGEST_SET, REPEATS, Cases, Finding, Kind, investigate
 from proctor.bisecting.trials import Trials
-from proctor.errors import ExitCode
-from proctor.model import Status
+from proctor.model.errors import ExitCode
+from proctor.model.test import Status
 from proctor.options import Options
 from proctor.reports import terminal
 from proctor.reports.text import counted, one_line, span

@@ -1,14 +1,14 @@
 """`proctor check`: find mistakes in a suite without running it."""
 
-from proctor import messages
 from proctor.checking.findings import Finding
 from proctor.checking.review import review
-from proctor.errors import ExitCode, NothingSelected
+from proctor.model.errors import ExitCode, NothingSelected
 from proctor.options import Options
 from proctor.reports.text import counted, one_line, printable
 from proctor.sources.discovery import load_targets
 from proctor.sources.rocm.presets import load_presets
 from proctor.sources.rocm.tiers import TIER_PREFIXES
+from proctor.support import messages
 
 NAMES_SHOWN = 10
 

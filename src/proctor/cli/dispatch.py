@@ -7,9 +7,9 @@ import sys
 from importlib import import_module
 from typing import Any
 
-from proctor import messages
-from proctor.errors import ExitCode, Interrupted, ProctorError
 from proctor.execution.guard import guarded
+from proctor.model.errors import ExitCode, Interrupted, ProctorError
+from proctor.support import messages
 
 # These commands start no process, so there is nothing to clean up after them.
 READ_ONLY_COMMANDS = ("report", "merge", "history")

@@ -8,13 +8,14 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from proctor import __version__, gpus, messages, tools
-from proctor.errors import ExitCode, ProctorError
-from proctor.model import FAILURES
+from proctor import __version__
+from proctor.model.errors import ExitCode, ProctorError
+from proctor.model.test import FAILURES
 from proctor.options import Options
 from proctor.sources.discovery import THEROCK_VARIABLES, load_targets
 from proctor.sources.rocm.projects import DEFAULT_ROCM_PATH
 from proctor.sources.target import Target
+from proctor.support import gpus, messages, tools
 
 VERSION_TIME_LIMIT = 10.0
 OBSTACLES_SHOWN = 5
@@ -131,7 +132,7 @@ def _state(name: str) -> str:
 
 def _examine(target: Target) -> Iterator[str]:
     """Shows the target, and yields what would keep its tests from running here."""
-    from proctor.gtest.listing import list_cases
+    from proctor.frameworks.gtest.listing import list_cases
 
     chosen = target.default_selection
     tests = [test for test in target.tests if chosen is None or test.id in chosen]

@@ -5,14 +5,14 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
-from proctor.errors import ExitCode, ProctorError
-from proctor.model import Status
+from proctor.model.errors import ExitCode, ProctorError
+from proctor.model.test import Status
 from proctor.options import Options
-from proctor.patterns.dialect import compile_pattern
 from proctor.reports import terminal, trends
 from proctor.reports.text import counted, one_line, span
 from proctor.reports.trends import Series
 from proctor.state.history import History
+from proctor.support.patterns.dialect import compile_pattern
 
 ROWS = 10
 VERBOSE_ROWS = 1000

@@ -2,16 +2,16 @@
 
 import sys
 
-from proctor import messages
 from proctor.cli import loading
-from proctor.errors import ExitCode
-from proctor.jsontext import encode_json
+from proctor.model.errors import ExitCode
+from proctor.model.results import SCHEMA
 from proctor.options import Options
 from proctor.planning.planner import Plan
 from proctor.reports.files import write_document
 from proctor.reports.text import counted, one_line
-from proctor.results import SCHEMA
 from proctor.running.preview import plan_only
+from proctor.support import messages
+from proctor.support.jsontext import encode_json
 
 
 def execute(options: Options) -> int:

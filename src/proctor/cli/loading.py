@@ -5,12 +5,12 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from proctor import messages
-from proctor.errors import ProctorError
+from proctor.model.errors import ProctorError
 from proctor.options import Options
 from proctor.planning import inherited
 from proctor.sources.discovery import load_targets
 from proctor.sources.target import Target
+from proctor.support import messages
 
 SELECTING_OPTIONS = (
     "include", "exclude", "labels", "exclude_labels", "gtest_filter", "test_name", "suite_name",

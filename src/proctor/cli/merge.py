@@ -2,13 +2,13 @@
 
 from pathlib import Path
 
-from proctor.errors import ProctorError
+from proctor.model.errors import ProctorError
+from proctor.model.result_file import read_report
+from proctor.model.results import Report
 from proctor.options import Options
-from proctor.planning.merging import Part, merge
+from proctor.planning.shards.merge import Part, merge
 from proctor.reports import files
 from proctor.reports.summary import print_summary
-from proctor.result_file import read_report
-from proctor.results import Report
 
 
 def execute(options: Options) -> int:

@@ -2,7 +2,8 @@
 
 import argparse
 
-from proctor import __version__, values
+from proctor import __version__
+from proctor.settings import values
 
 EXAMPLES = """\
 examples:

@@ -2,12 +2,12 @@
 
 from pathlib import Path
 
-from proctor.errors import ExitCode
+from proctor.model.errors import ExitCode
+from proctor.model.result_file import read_report
+from proctor.model.results import Report
 from proctor.options import Options
 from proctor.reports import files, outcome
 from proctor.reports.summary import print_summary
-from proctor.result_file import read_report
-from proctor.results import Report
 from proctor.state import folders, journal
 
 

@@ -3,11 +3,11 @@
 from importlib import import_module
 from pathlib import Path
 
-from proctor import tools
 from proctor.cli import loading
-from proctor.errors import ExitCode, ProctorError
+from proctor.model.errors import ExitCode, ProctorError
 from proctor.options import Options
 from proctor.sources.target import Target
+from proctor.support import tools
 
 
 def execute(options: Options) -> int:

@@ -2,12 +2,13 @@
 
 import sys
 
-from proctor import messages, rocfft
-from proctor.errors import ExitCode, ProctorError
+from proctor import rocfft
+from proctor.model.errors import ExitCode, ProctorError
+from proctor.model.results import SCHEMA
 from proctor.options import Options
-from proctor.results import SCHEMA
 from proctor.sources.rocm.conventions import has_flag
 from proctor.sources.rocm.presets import load_presets
+from proctor.support import messages
 
 BENCHMARK_PREFIX = "Token:"
 
@@ -24,8 +25,8 @@ def execute(options: Options) -> int:
     if options.covers:
         document["uncovered"] = shown
     if options.json:
-        from proctor.jsontext import encode_json
         from proctor.reports.files import write_document
+        from proctor.support.jsontext import encode_json
 
         write_document(options.json, encode_json(document))
     if options.json != "-":
@@ -49,7 +50,7 @@ def _active_tokens(options: Options) -> set[str]:
 
 def _read_benchmarks(path: str) -> tuple[list[str], list[int]]:
     """The tokens, and the numbers of the lines that say "Token:" and nothing more."""
-    from proctor.documents import read_text
+    from proctor.sources.documents.reader import read_text
 
     lines = enumerate(map(str.strip, read_text(path).split("\n")), start=1)
     tokens = {number: line.removeprefix(BENCHMARK_PREFIX).strip() for number, line in lines if line}

@@ -6,14 +6,14 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from proctor import messages
 from proctor.coverage import llvm, objects, profiles, report
-from proctor.coverage.scope import Scope
-from proctor.errors import ProctorError
-from proctor.model import Environment, Status, Test
+from proctor.model.errors import ProctorError
+from proctor.model.results import Result
+from proctor.model.scope import Scope
+from proctor.model.test import Environment, Status, Test
 from proctor.options import Options
-from proctor.results import Result
 from proctor.sources.target import Target
+from proctor.support import messages
 
 REPORT = "report"
 

@@ -8,9 +8,9 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from proctor import tools
-from proctor.coverage.scope import Scope
-from proctor.errors import ProctorError
+from proctor.model.errors import ProctorError
+from proctor.model.scope import Scope
+from proctor.support import tools
 
 
 class Toolchain(NamedTuple):

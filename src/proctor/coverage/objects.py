@@ -7,8 +7,8 @@ import struct
 from collections.abc import Iterable, Iterator
 from functools import cache
 
-from proctor import tools
-from proctor.model import Command, Test
+from proctor.model.test import Command, Test
+from proctor.support import tools
 
 ELF64_LITTLE_ENDIAN = b"\x7fELF\x02\x01"
 LOADABLE_TYPES = (2, 3)

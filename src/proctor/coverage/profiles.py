@@ -7,9 +7,9 @@ import shutil
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from proctor import messages
 from proctor.coverage import llvm
-from proctor.errors import ProctorError
+from proctor.model.errors import ProctorError
+from proctor.support import messages
 
 RAW = "logs/rawfiles"
 LIST = "logs/rawprofiles.list"

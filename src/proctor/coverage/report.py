@@ -9,10 +9,10 @@ from pathlib import Path
 
 import msgspec
 
-from proctor import messages, tools
 from proctor.coverage import llvm
-from proctor.coverage.scope import Scope
-from proctor.errors import ProctorError
+from proctor.model.errors import ProctorError
+from proctor.model.scope import Scope
+from proctor.support import messages, tools
 
 INDEX = "index.html"
 PAGES = "coverage"

@@ -5,7 +5,7 @@ from functools import partial
 
 from proctor.execution.loop import Loop
 from proctor.execution.peers import Peer, identify
-from proctor.gtest.stream import EventParser
+from proctor.frameworks.gtest.stream import EventParser
 
 MAX_UNKNOWN_PEERS = 8
 READ_SIZE = 1 << 18

@@ -10,7 +10,6 @@ from functools import lru_cache, partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from proctor.errors import ProctorError
 from proctor.execution import guard
 from proctor.execution.jobs import Activity, Job, Outcome, Stop, Watch
 from proctor.execution.loop import Loop
@@ -18,13 +17,14 @@ from proctor.execution.output import Output
 from proctor.execution.spawn import Refusal, Spawner
 from proctor.execution.strays import MARKER, Strays
 from proctor.execution.supervised import Services, Supervised
-from proctor.gtest.arguments import FILTER_FLAG, with_flags
-from proctor.gtest.variables import child_environment
-from proctor.model import Environment
+from proctor.frameworks.gtest.arguments import FILTER_FLAG, with_flags
+from proctor.frameworks.gtest.variables import child_environment
+from proctor.model.errors import ProctorError
+from proctor.model.test import Environment
 
 if TYPE_CHECKING:
     from proctor.execution.observer import Observer
-    from proctor.mpi.session import RankSession
+    from proctor.launchers.mpi.session import RankSession
 
 HEARTBEAT = 1.0
 
@@ -134,8 +134,8 @@ class Executor:
         mpi = job.recipe.mpi
         if mpi is None:
             return argv, None
-        from proctor.mpi.launch import command_line
-        from proctor.mpi.session import RankSession
+        from proctor.launchers.mpi.launch import command_line
+        from proctor.launchers.mpi.session import RankSession
 
         folder = self._folder / "ranks" / str(job.number)
         shutil.rmtree(folder, ignore_errors=True)

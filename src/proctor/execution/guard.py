@@ -13,8 +13,8 @@ from collections.abc import Callable
 from types import FrameType
 from typing import NoReturn
 
-from proctor.errors import ExitCode, Interrupted
-from proctor.execution import processes
+from proctor.model.errors import ExitCode, Interrupted
+from proctor.support import processes
 
 STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT)
 PARENT_DIED = signal.SIGUSR2

@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 from msgspec import Struct
 
-from proctor.gtest.trace import CaseRun, Trace
-from proctor.model import Environment, Limit, Recipe
-from proctor.mpi.records import RankRecord
+from proctor.frameworks.gtest.trace import CaseRun, Trace
+from proctor.launchers.mpi.records import RankRecord
+from proctor.model.test import Environment, Limit, Recipe
 
 
 class Watch(Enum):

@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING
 
 from proctor.execution.jobs import Job, Outcome, Watch
 from proctor.execution.loop import Loop
-from proctor.gtest import report
-from proctor.gtest.arguments import FILTER_FLAG, setting
-from proctor.gtest.trace import Ending, Trace
+from proctor.frameworks.gtest import report
+from proctor.frameworks.gtest.arguments import FILTER_FLAG, setting
+from proctor.frameworks.gtest.trace import Ending, Trace
 
 if TYPE_CHECKING:
     from proctor.execution.channel import Channel

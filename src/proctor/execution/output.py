@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 from proctor.execution.jobs import MATCH_GROUPS, SKIP_TAG_PATTERNS, Job
 
 if TYPE_CHECKING:
-    from proctor.patterns.streaming import OutputMatcher
+    from proctor.support.patterns.streaming import OutputMatcher
 
 HEAD_BYTES = 4 << 20
 TAIL_BYTES = 4 << 20
@@ -82,7 +82,7 @@ def _matcher_for(job: Job) -> OutputMatcher | None:
     rules, restarts = job.recipe.rules, job.limit.after_match_patterns
     if not (rules.pass_patterns or rules.fail_patterns or rules.skip_patterns or restarts):
         return None
-    from proctor.patterns.streaming import OutputMatcher
+    from proctor.support.patterns.streaming import OutputMatcher
 
     groups = {
         MATCH_GROUPS.passes: rules.pass_patterns,

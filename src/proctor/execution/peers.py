@@ -5,7 +5,7 @@ import socket
 import struct
 from enum import Enum
 
-from proctor.execution import processes
+from proctor.support import processes
 
 NETLINK_SOCK_DIAG = 4
 SOCK_DIAG_BY_FAMILY = 20

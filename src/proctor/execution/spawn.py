@@ -6,7 +6,7 @@ import shutil
 import signal
 from collections.abc import Mapping, Sequence
 
-from proctor.model import Command
+from proctor.model.test import Command
 
 # Python ignores these, and an ignored signal would stay so in the child.
 RESTORED_SIGNALS = (signal.SIGPIPE, signal.SIGXFSZ)

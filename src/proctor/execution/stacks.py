@@ -6,9 +6,9 @@ import signal
 import tempfile
 from typing import IO
 
-from proctor.execution import processes
 from proctor.execution.spawn import Refusal, Spawner
-from proctor.model import Command
+from proctor.model.test import Command
+from proctor.support import processes
 
 TIME_LIMIT = 10.0
 AT_ONCE = 4

@@ -3,7 +3,7 @@
 import os
 from contextlib import suppress
 
-from proctor.execution import processes
+from proctor.support import processes
 
 MARKER = b"PROCTOR_JOB"
 

@@ -7,18 +7,18 @@ import signal
 from enum import Enum, auto
 from typing import TYPE_CHECKING, NamedTuple
 
-from proctor.execution import processes
 from proctor.execution.clock import Clock
 from proctor.execution.jobs import MATCH_GROUPS, Activity, Job, Outcome, Stop
 from proctor.execution.loop import Loop
 from proctor.execution.output import Output
 from proctor.execution.spawn import Spawner
 from proctor.execution.strays import Strays
+from proctor.support import processes
 
 if TYPE_CHECKING:
     from proctor.execution.observer import Observer
     from proctor.execution.stacks import StackDump
-    from proctor.mpi.session import RankSession
+    from proctor.launchers.mpi.session import RankSession
 
 READ_SIZE = 1 << 16
 READS_TO_EMPTY_A_PIPE = 17

@@ -5,8 +5,8 @@ from enum import Enum, auto
 
 from msgspec import Struct
 
-from proctor.model import Status, Test
-from proctor.results import Result, details_for
+from proctor.model.results import Result, details_for
+from proctor.model.test import Status, Test
 
 
 class Policy(Struct, frozen=True):

@@ -4,7 +4,7 @@ from collections import defaultdict
 
 from proctor.judging.entries import Verdict
 from proctor.judging.findings import Finding, Kind
-from proctor.model import Status, Test
+from proctor.model.test import Status, Test
 
 
 class Budgets:

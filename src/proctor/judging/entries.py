@@ -3,9 +3,9 @@
 from typing import NamedTuple
 
 from proctor.execution.jobs import MATCH_GROUPS, Outcome, Stop
-from proctor.gtest.trace import CaseRun, Ending, Trace
-from proctor.model import Status, Test
-from proctor.tools import describe_exit
+from proctor.frameworks.gtest.trace import CaseRun, Ending, Trace
+from proctor.model.test import Status, Test
+from proctor.support.tools import describe_exit
 
 UNKNOWN_CASE = (
     "the binary does not know this case; if it draws its cases at random, give every process "

@@ -5,7 +5,7 @@ from enum import Enum, auto
 from msgspec import Struct
 
 from proctor.execution.jobs import MATCH_GROUPS, Outcome, Stop
-from proctor.gtest.trace import CaseRun, Ending, Trace
+from proctor.frameworks.gtest.trace import CaseRun, Ending, Trace
 from proctor.judging.entries import (
     PASSED,
     UNKNOWN_CASE,
@@ -14,7 +14,7 @@ from proctor.judging.entries import (
     ending,
     judge_entry,
 )
-from proctor.model import GREEN, Status, Test
+from proctor.model.test import GREEN, Status, Test
 
 HUNG_IN_COMPANY = (
     "It ran after other cases in its process. If it passes alone, find the cause with "

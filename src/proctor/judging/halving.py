@@ -2,8 +2,8 @@
 
 from msgspec import Struct
 
-from proctor.model import Test
-from proctor.results import Result
+from proctor.model.results import Result
+from proctor.model.test import Test
 from proctor.scheduling.batches import Batch, Purpose
 
 

@@ -12,8 +12,8 @@ from proctor.judging.budgets import Budgets
 from proctor.judging.entries import Verdict
 from proctor.judging.findings import Finding, Findings, Kind, read_batch, read_single
 from proctor.judging.halving import Conclusion, Search, Unexplained
-from proctor.model import FAILURES, Status, Test
-from proctor.results import Details, Result
+from proctor.model.results import Details, Result
+from proctor.model.test import FAILURES, Status, Test
 from proctor.scheduling.batches import Batch, Purpose, group_of
 
 

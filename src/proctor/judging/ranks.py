@@ -2,9 +2,9 @@
 
 from collections.abc import Callable, Iterable
 
-from proctor.model import GREEN, Status
-from proctor.mpi.records import RankRecord
-from proctor.tools import describe_exit
+from proctor.launchers.mpi.records import RankRecord
+from proctor.model.test import GREEN, Status
+from proctor.support.tools import describe_exit
 
 MAX_FINDINGS = 12
 MAX_FAILURES_PER_RANK = 5

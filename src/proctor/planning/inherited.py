@@ -3,10 +3,11 @@
 import os
 from argparse import ArgumentTypeError
 
-from proctor import messages, values
-from proctor.errors import ProctorError
-from proctor.gtest.arguments import FILTER_FLAG, OPAQUE_FLAGS, is_on
+from proctor.frameworks.gtest.arguments import FILTER_FLAG, OPAQUE_FLAGS, is_on
+from proctor.model.errors import ProctorError
 from proctor.options import Options
+from proctor.settings import values
+from proctor.support import messages
 
 PASSED_ON = ("ALSO_RUN_DISABLED_TESTS", "SHUFFLE", "RANDOM_SEED")
 OUTPUT_FLAG = "--gtest_output="

@@ -9,12 +9,12 @@ from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
-from proctor.errors import ProctorError
-from proctor.gtest.arguments import overrides_default_filter
-from proctor.model import Command, Environment, Needs, Recipe
+from proctor.frameworks.gtest.arguments import overrides_default_filter
+from proctor.model.errors import ProctorError
+from proctor.model.test import Command, Environment, Needs, Recipe
 
 if TYPE_CHECKING:
-    from proctor.gtest.report import Listing
+    from proctor.frameworks.gtest.report import Listing
     from proctor.state.history import History
 
 _Key = tuple[Command, bool]
@@ -76,7 +76,7 @@ class Listings:
         return self._sorted[key]
 
     def _ask(self, recipe: Recipe) -> Listing | ProctorError:
-        from proctor.gtest.listing import take_listing
+        from proctor.frameworks.gtest.listing import take_listing
 
         env = recipe.command.env + self._devices(recipe.needs)
         try:

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 from graphlib import CycleError, TopologicalSorter
 
-from proctor.model import NO_LINKS, Test
+from proctor.model.test import NO_LINKS, Test
 
 
 def entries_of(tests: Iterable[Test]) -> dict[str, Test]:

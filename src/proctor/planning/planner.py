@@ -7,19 +7,19 @@ from functools import cache
 
 from msgspec.structs import replace
 
-from proctor import messages
-from proctor.errors import NothingSelected, ProctorError
-from proctor.gtest.filters import is_disabled
-from proctor.model import Recipe, Test
+from proctor.frameworks.gtest.filters import is_disabled
+from proctor.model.errors import NothingSelected, ProctorError
+from proctor.model.results import Shard
+from proctor.model.test import Recipe, Test
 from proctor.options import Options
 from proctor.planning import splitting
 from proctor.planning.listings import Listings
 from proctor.planning.order import find_cycle
 from proctor.planning.selection import Selector, supporting
-from proctor.planning.shards import divide
+from proctor.planning.shards.divide import divide
 from proctor.planning.sharing import can_split
-from proctor.results import Shard
 from proctor.sources.target import Target
+from proctor.support import messages
 
 Preparer = Callable[[Target, list[Test]], list[Test]]
 

@@ -4,9 +4,9 @@ import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Set
 
-from proctor.errors import ProctorError
-from proctor.gtest import filters
-from proctor.model import Test
+from proctor.frameworks.gtest import filters
+from proctor.model.errors import ProctorError
+from proctor.model.test import Test
 from proctor.options import Options
 
 NameTest = Callable[[str], object]
@@ -90,7 +90,7 @@ def regex(flag: str, pattern: str | None) -> NameTest | None:
     """A search in CTest's dialect. An empty pattern is none, as in CTest."""
     if not pattern:
         return None
-    from proctor.patterns.dialect import compile_pattern
+    from proctor.support.patterns.dialect import compile_pattern
 
     compiled = compile_pattern(pattern)
     if compiled is None:

@@ -3,8 +3,8 @@
 from collections.abc import Set
 from functools import lru_cache
 
-from proctor.gtest.arguments import setting
-from proctor.model import NO_EXTRAS, NO_LINKS, Recipe, Test
+from proctor.frameworks.gtest.arguments import setting
+from proctor.model.test import NO_EXTRAS, NO_LINKS, Recipe, Test
 from proctor.options import Options
 from proctor.planning.selection import regex
 
@@ -62,6 +62,6 @@ def _is_batchable(recipe: Recipe) -> bool:
     patterns = rules.fail_patterns + rules.skip_patterns
     if not any(mark in pattern for pattern in patterns for mark in "^$"):
         return True
-    from proctor.patterns.dialect import is_anchored
+    from proctor.support.patterns.dialect import is_anchored
 
     return not any(map(is_anchored, patterns))

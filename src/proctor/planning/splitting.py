@@ -2,11 +2,11 @@
 
 from msgspec.structs import replace
 
-from proctor import messages
-from proctor.gtest import filters
-from proctor.gtest.arguments import EVERYTHING, is_on, setting
-from proctor.model import NO_EXTRAS, Extras, Limit, Obstacle, Recipe, Status, Test
+from proctor.frameworks.gtest import filters
+from proctor.frameworks.gtest.arguments import EVERYTHING, is_on, setting
+from proctor.model.test import NO_EXTRAS, Extras, Limit, Obstacle, Recipe, Status, Test
 from proctor.options import Options
+from proctor.support import messages
 
 DISABLED = Obstacle(Status.SKIPPED, "disabled")
 

@@ -6,11 +6,11 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
 
-from proctor.model import Status
+from proctor.model.results import Result
+from proctor.model.test import Status
 from proctor.reports.logs import read_excerpt
 from proctor.reports.outcome import never_started
 from proctor.reports.text import headline
-from proctor.results import Result
 
 PLACE = r"(?<!\S)\S+\.[A-Za-z+]+:\d+"
 VARYING = r"0x[0-9a-f]+|\d+\.\d+|\d{4,}"

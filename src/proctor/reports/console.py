@@ -5,13 +5,13 @@ from collections import Counter
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
-from proctor.model import FAILURES, Status
+from proctor.model.results import Result
+from proctor.model.test import FAILURES, Status
 from proctor.options import Options
 from proctor.reports import terminal
 from proctor.reports.logs import read_excerpt, shorten
 from proctor.reports.outcome import details_of, never_started, totals
 from proctor.reports.text import counted, headline, one_line, printable, span
-from proctor.results import Result
 
 if TYPE_CHECKING:
     from proctor.reports.live import LiveView

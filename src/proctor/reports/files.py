@@ -6,10 +6,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from proctor.errors import ProctorError
-from proctor.jsontext import encode_json
+from proctor.model.errors import ProctorError
+from proctor.model.results import Report
 from proctor.options import Options
-from proctor.results import Report
+from proctor.support.jsontext import encode_json
 
 STDOUT = "-"
 

@@ -3,13 +3,13 @@
 import html
 from collections.abc import Iterator
 
-from proctor import messages
+from proctor.model.results import Report, Result
 from proctor.options import Options
 from proctor.reports import outcome
 from proctor.reports.causes import Cause, group_by_cause
 from proctor.reports.logs import LogBudget, shorten
 from proctor.reports.text import clip, counted, one_line, printable, span
-from proctor.results import Report, Result
+from proctor.support import messages
 
 # GitHub drops a step's whole summary if it is over 1 MiB.
 MOST_BYTES = 200_000

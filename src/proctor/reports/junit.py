@@ -4,12 +4,12 @@ import html
 import time
 from collections import Counter, defaultdict
 
-from proctor.model import Status
+from proctor.model.results import Report, Result
+from proctor.model.test import Status
 from proctor.options import Options
 from proctor.reports import outcome
 from proctor.reports.logs import LogBudget
 from proctor.reports.text import headline, one_line, printable
-from proctor.results import Report, Result
 
 LOG_BYTES = 64_000
 ALL_LOG_BYTES = 8_000_000

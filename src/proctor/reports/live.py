@@ -11,7 +11,7 @@ from rich.segment import Segment, Segments
 from rich.table import Table
 from rich.text import Text
 
-from proctor import messages
+from proctor.support import messages
 
 
 class _Screen(io.TextIOBase):

@@ -2,9 +2,9 @@
 
 from collections.abc import Mapping
 
-from proctor.model import Status
+from proctor.model.results import Details, Report, Result, red_statuses
+from proctor.model.test import Status
 from proctor.options import Options
-from proctor.results import Details, Report, Result, red_statuses
 
 NO_DETAILS = Details()
 NOVELTY = {False: "new", True: "known", None: ""}

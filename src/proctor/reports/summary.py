@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from pathlib import Path
 
+from proctor.model.results import Report, Result
 from proctor.options import Options
 from proctor.reports import outcome, terminal
 from proctor.reports.causes import group_by_cause
@@ -10,7 +11,6 @@ from proctor.reports.console import LOG_BYTES, LOG_LINES
 from proctor.reports.logs import read_excerpt, shorten
 from proctor.reports.outcome import details_of, never_started, novelty
 from proctor.reports.text import counted, headline, one_line, printable, span
-from proctor.results import Report, Result
 
 SHOWN_IN_FULL = 20
 LISTED = 50

@@ -4,9 +4,9 @@ import os
 import re
 from collections.abc import Iterable
 
-from proctor import messages
-from proctor.model import Status
+from proctor.model.test import Status
 from proctor.reports.text import printable
+from proctor.support import messages
 
 BOLD = "1"
 DIM = "2"

@@ -7,7 +7,7 @@ from statistics import median
 
 from msgspec import Struct
 
-from proctor.model import FAILURES, Status
+from proctor.model.test import FAILURES, Status
 from proctor.state.history import PastRun
 
 RECENT_RUNS = 5

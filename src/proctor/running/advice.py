@@ -2,9 +2,9 @@
 
 from collections import defaultdict
 
-from proctor.errors import ProctorError
 from proctor.judging.attempts import Policy
-from proctor.model import Recipe, Test
+from proctor.model.errors import ProctorError
+from proctor.model.test import Recipe, Test
 from proctor.options import Options
 from proctor.planning.listings import Listings
 from proctor.planning.order import serial_order

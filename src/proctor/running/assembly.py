@@ -8,13 +8,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from proctor.backends.local import Backend, LocalBackend
 from proctor.judging.judge import Judge
-from proctor.model import Environment, ResourceSpec, Test
+from proctor.model.test import Environment, ResourceSpec, Test
 from proctor.options import Options
 from proctor.planning.planner import Plan, Planner
 from proctor.planning.sharing import cases_to_isolate
 from proctor.running import advice, resuming
-from proctor.running.backend import Backend, LocalBackend
 from proctor.running.engine import Engine
 from proctor.running.fixtures import Fixtures
 from proctor.running.orders import JobMaker
@@ -27,7 +27,7 @@ from proctor.state.history import Memory
 from proctor.state.journal import Recorded
 
 if TYPE_CHECKING:
-    from proctor.gpus import Gpus
+    from proctor.support.gpus import Gpus
 
 
 @dataclass
@@ -71,7 +71,7 @@ class Assembly:
 
     def _check_hosts(self, tests: list[Test]) -> None:
         if not self.options.slurm and any(t.recipe.mpi and t.recipe.mpi.hosts for t in tests):
-            from proctor.mpi.hosts import check_shared_folder
+            from proctor.launchers.mpi.hosts import check_shared_folder
 
             check_shared_folder(tests, self.folder)
 
@@ -84,7 +84,7 @@ class Assembly:
 
     def _backend(self, recorder: Recorder, tests: list[Test]) -> Backend:
         if self.options.slurm and tests:
-            from proctor.slurm.backend import SlurmBackend
+            from proctor.backends.slurm.backend import SlurmBackend
 
             return SlurmBackend(self.folder, self.targets, self.options, recorder.console.note)
         return LocalBackend(self.folder, self.targets, self.options, self.gpus)

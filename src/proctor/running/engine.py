@@ -5,24 +5,24 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from itertools import count
 
-from proctor import messages
-from proctor.errors import ProctorError
+from proctor.backends.local import Backend
 from proctor.execution.jobs import Job, Outcome, Stop
 from proctor.judging.budgets import used_up
 from proctor.judging.judge import Decision, Judge
-from proctor.model import FAILURES, NO_EXTRAS, NO_RULES, Obstacle, Status, Test
+from proctor.model.errors import ProctorError
+from proctor.model.results import Process, Result, red_statuses
+from proctor.model.test import FAILURES, NO_EXTRAS, NO_RULES, Obstacle, Status, Test
 from proctor.options import Options
 from proctor.planning.planner import Planner
 from proctor.planning.sharing import cases_to_isolate
 from proctor.reports.console import Running
-from proctor.results import Process, Result, red_statuses
-from proctor.running.backend import Backend
 from proctor.running.fixtures import Fixtures
 from proctor.running.orders import JobMaker
 from proctor.running.recorder import Recorder
 from proctor.running.relisting import Relisting
 from proctor.scheduling.batches import Batch
 from proctor.scheduling.scheduler import Launch, Scheduler
+from proctor.support import messages
 
 TICK = 0.2
 SYNC_EVERY = 5.0
@@ -238,7 +238,7 @@ class Engine:
     def _complete(self, test: Test, result: Result) -> None:
         extras = test.extras
         if extras.generates_resources and result.status in (Status.PASSED, Status.FLAKY):
-            from proctor.resource_spec import read_spec
+            from proctor.sources.ctest.resource_spec import read_spec
 
             try:
                 self.scheduler.capacity.set_spec(read_spec(extras.generates_resources))

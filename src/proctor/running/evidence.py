@@ -8,10 +8,10 @@ from pathlib import Path
 
 from proctor.execution.jobs import Outcome
 from proctor.execution.output import log_name
-from proctor.gtest.trace import Ending
-from proctor.model import FAILURES, Test
+from proctor.frameworks.gtest.trace import Ending
+from proctor.model.results import Result, details_for
+from proctor.model.test import FAILURES, Test
 from proctor.options import Options
-from proctor.results import Result, details_for
 
 CASE_MARK = b"[ RUN      ] %s\n"
 KEPT_OPTIONS = (

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable
 
-from proctor.model import Test
+from proctor.model.test import Test
 
 
 class Fixtures:

@@ -4,8 +4,8 @@ from collections import defaultdict
 from collections.abc import Mapping
 from pathlib import Path
 
+from proctor.model.results import Result
 from proctor.options import Options
-from proctor.results import Result
 from proctor.running.recorder import Recorder
 from proctor.sources.target import Target
 from proctor.state.history import History, Memory

@@ -6,10 +6,10 @@ from functools import lru_cache
 from msgspec.structs import replace
 
 from proctor.execution.jobs import Job, Watch
-from proctor.gtest.arguments import setting
-from proctor.gtest.filters import filter_for
+from proctor.frameworks.gtest.arguments import setting
+from proctor.frameworks.gtest.filters import filter_for
 from proctor.judging.judge import Judge
-from proctor.model import Environment, Limit, Recipe, Test
+from proctor.model.test import Environment, Limit, Recipe, Test
 from proctor.options import Options
 from proctor.scheduling.batches import Batch, Purpose
 from proctor.scheduling.capacity import Claim

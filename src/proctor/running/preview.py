@@ -5,11 +5,10 @@ import shlex
 from collections import defaultdict
 from collections.abc import Hashable, Iterator
 
-from proctor import messages
-from proctor.errors import ExitCode
-from proctor.gtest.arguments import FILTER_FLAG, full_argv, with_flags
-from proctor.gtest.filters import filter_for
-from proctor.model import Test
+from proctor.frameworks.gtest.arguments import FILTER_FLAG, full_argv, with_flags
+from proctor.frameworks.gtest.filters import filter_for
+from proctor.model.errors import ExitCode
+from proctor.model.test import Test
 from proctor.options import Options
 from proctor.planning.listings import Listings
 from proctor.planning.planner import Plan, Planner, Preparer
@@ -19,6 +18,7 @@ from proctor.running.memory import Recollection
 from proctor.running.orders import limit_in_force
 from proctor.scheduling.batches import group_of
 from proctor.sources.target import Target
+from proctor.support import messages
 
 CASES_SHOWN = 20
 
@@ -56,7 +56,7 @@ def _describe(tests: list[Test], options: Options) -> Iterator[str]:
         yield f"{first.suite}: {first.name} ({_manner(first)})"
     env = dict(recipe.command.env)
     if recipe.mpi:
-        from proctor.mpi.launch import command_line
+        from proctor.launchers.mpi.launch import command_line
 
         argv = command_line(recipe.mpi, argv, env, None, False)
     if recipe.command.cwd:

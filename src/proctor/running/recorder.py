@@ -4,13 +4,13 @@ import time
 from collections.abc import Sequence
 
 from proctor.execution.jobs import Job, Outcome
-from proctor.gtest.trace import CaseRun
+from proctor.frameworks.gtest.trace import CaseRun
 from proctor.judging.findings import cases_decide
 from proctor.judging.judge import Decision
-from proctor.model import FAILURES, GREEN, Status, Test
+from proctor.model.results import Process, Result, details_for
+from proctor.model.test import FAILURES, GREEN, Status, Test
 from proctor.options import Options
 from proctor.reports.console import Console
-from proctor.results import Process, Result, details_for
 from proctor.running import evidence
 from proctor.state.history import Memory, mark_known
 from proctor.state.journal import Amended, Journal, Judged, Suspicion, in_plan_order, planned

@@ -5,14 +5,19 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from proctor.errors import ProctorError
 from proctor.execution.jobs import Job, Outcome
-from proctor.gtest.listing import checked_listing, listing_command, listing_error, time_limit
-from proctor.gtest.report import Listing
+from proctor.frameworks.gtest.listing import (
+    checked_listing,
+    listing_command,
+    listing_error,
+    time_limit,
+)
+from proctor.frameworks.gtest.report import Listing
 from proctor.judging.entries import ending
-from proctor.model import Extras, Limit, Needs, Recipe, Status, Test
+from proctor.model.errors import ProctorError
+from proctor.model.results import Result
+from proctor.model.test import Extras, Limit, Needs, Recipe, Status, Test
 from proctor.planning.planner import Plan, Planner
-from proctor.results import Result
 
 
 class Changes(NamedTuple):

@@ -5,14 +5,14 @@ import os
 import re
 from contextlib import suppress
 
-from proctor import tools
-from proctor.errors import ProctorError
-from proctor.gtest.variables import child_environment
+from proctor.frameworks.gtest.variables import child_environment
 from proctor.judging.judge import Judge
-from proctor.model import Recipe, Status, Test
+from proctor.model.errors import ProctorError
+from proctor.model.test import Recipe, Status, Test
 from proctor.planning.order import entries_of
 from proctor.running.recorder import Recorder
 from proctor.state.journal import Recorded
+from proctor.support import tools
 
 COMMAND_OF = "command of "
 SCRIPT_SUFFIXES = (".sh", ".bash", ".py", ".pl", ".cmake")

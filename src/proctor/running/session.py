@@ -8,16 +8,16 @@ from collections.abc import Callable
 from functools import partial
 from typing import TYPE_CHECKING
 
-from proctor import __version__, messages
-from proctor.errors import ExitCode, Interrupted, NothingSelected, ProctorError
+from proctor import __version__
 from proctor.execution import guard
-from proctor.model import ALL_GPUS, Environment, Needs, Test
+from proctor.model.errors import ExitCode, Interrupted, NothingSelected, ProctorError
+from proctor.model.results import Report, Result, RunInfo, is_red, make_report
+from proctor.model.test import ALL_GPUS, Environment, Needs, Test
 from proctor.options import Options
 from proctor.planning.listings import Listings
 from proctor.planning.planner import Plan, Planner
 from proctor.reports.files import write_reports
 from proctor.reports.summary import print_summary
-from proctor.results import Report, Result, RunInfo, is_red, make_report
 from proctor.running import resuming
 from proctor.running.assembly import Assembly
 from proctor.running.memory import Recollection
@@ -25,9 +25,10 @@ from proctor.running.recorder import Recorder
 from proctor.sources.target import Target
 from proctor.state import journal
 from proctor.state.journal import Begun, Ended, Journal, Recorded
+from proctor.support import messages
 
 if TYPE_CHECKING:
-    from proctor.gpus import Gpus
+    from proctor.support.gpus import Gpus
 
 
 class Session:
@@ -160,7 +161,7 @@ class Session:
 def _find_gpus(options: Options) -> Gpus | None:
     if options.gpus is None or options.slurm:
         return None
-    from proctor import gpus
+    from proctor.support import gpus
 
     return gpus.find(options.gpus)
 

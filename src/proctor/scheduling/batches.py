@@ -7,7 +7,7 @@ from math import ceil
 
 from msgspec import Struct
 
-from proctor.model import Test
+from proctor.model.test import Test
 
 LONGEST_BATCH = 60.0
 FIRST_DEAL = 32

@@ -5,7 +5,7 @@ from heapq import heappop, heappush, nlargest
 
 from msgspec import Struct
 
-from proctor.model import Environment, Needs, Obstacle, ResourceSpec, Status, is_gpu_type
+from proctor.model.test import Environment, Needs, Obstacle, ResourceSpec, Status, is_gpu_type
 from proctor.scheduling.devices import GpuPool, ResourcePool, Share, group_variables
 
 

@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable
 from graphlib import TopologicalSorter
 
-from proctor.model import Test
+from proctor.model.test import Test
 from proctor.planning.order import entries_of, predecessors
 
 

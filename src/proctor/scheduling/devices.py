@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from proctor.model import ALL_GPUS, Environment, Needs, Requirement, ResourceSpec
+from proctor.model.test import ALL_GPUS, Environment, Needs, Requirement, ResourceSpec
 
 
 class Share(NamedTuple):

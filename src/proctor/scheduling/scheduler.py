@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from msgspec import Struct
 
-from proctor.model import ALL_GPUS, Needs, Obstacle, Status, Test
+from proctor.model.test import ALL_GPUS, Needs, Obstacle, Status, Test
 from proctor.planning.order import serial_order
 from proctor.scheduling.batches import (
     FIRST_DEAL,

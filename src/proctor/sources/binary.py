@@ -3,8 +3,8 @@
 import os
 from pathlib import Path
 
-from proctor.errors import ProctorError
-from proctor.model import Command, Extras, GoogleTest, Ids, Limit, Recipe, Test
+from proctor.model.errors import ProctorError
+from proctor.model.test import Command, Extras, GoogleTest, Ids, Limit, Recipe, Test
 from proctor.options import Options
 from proctor.sources.target import Target
 

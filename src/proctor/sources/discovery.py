@@ -2,8 +2,8 @@
 
 import os
 
-from proctor.errors import ProctorError
-from proctor.model import Ids
+from proctor.model.errors import ProctorError
+from proctor.model.test import Ids
 from proctor.options import Options
 from proctor.sources.kinds import Found, Kind, default_target, recognise
 from proctor.sources.rocm import conventions

@@ -6,8 +6,8 @@ from itertools import pairwise
 from pathlib import Path
 from typing import NamedTuple
 
-from proctor.errors import ProctorError
-from proctor.gtest.recognise import is_gtest_binary
+from proctor.frameworks.gtest.recognise import is_gtest_binary
+from proctor.model.errors import ProctorError
 from proctor.options import Options
 from proctor.sources.rocm.presets import Presets
 

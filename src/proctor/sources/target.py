@@ -6,12 +6,12 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from proctor.model import ResourceSpec, Test
+from proctor.model.results import Report, Result
+from proctor.model.test import ResourceSpec, Test
 from proctor.options import Options
-from proctor.results import Report, Result
 
 if TYPE_CHECKING:
-    from proctor.coverage.scope import Scope
+    from proctor.model.scope import Scope
 
 
 @dataclass

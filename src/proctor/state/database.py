@@ -14,7 +14,7 @@ from typing import TypeVar
 
 import msgspec
 
-from proctor import messages
+from proctor.support import messages
 
 FILE_NAME = "history.sqlite"
 VERSION = 1

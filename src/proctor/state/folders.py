@@ -9,9 +9,9 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
-from proctor import messages
-from proctor.errors import ProctorError
+from proctor.model.errors import ProctorError
 from proctor.state import journal
+from proctor.support import messages
 
 RUNS_KEPT = 20
 RUN_NAME = re.compile(r"\d{8}-\d{6}-\w+")

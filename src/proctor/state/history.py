@@ -11,8 +11,8 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from proctor.model import FAILURES, Status
-from proctor.results import Result, details_for
+from proctor.model.results import Result, details_for
+from proctor.model.test import FAILURES, Status
 from proctor.state import database
 from proctor.state.database import Database, Unusable
 

@@ -10,11 +10,11 @@ from pathlib import Path
 import msgspec
 from msgspec import Struct
 
-from proctor import messages
-from proctor.errors import ExitCode, ProctorError
-from proctor.jsontext import encode_json
-from proctor.model import Command, Status, Test
-from proctor.results import Process, Report, Result, RunInfo, make_report
+from proctor.model.errors import ExitCode, ProctorError
+from proctor.model.results import Process, Report, Result, RunInfo, make_report
+from proctor.model.test import Command, Status, Test
+from proctor.support import messages
+from proctor.support.jsontext import encode_json
 
 VERSION = 1
 FILE_NAME = "journal.jsonl"

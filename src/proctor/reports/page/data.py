@@ -5,11 +5,11 @@ from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
+from proctor.model.results import Details, Report, Result
 from proctor.reports import outcome
 from proctor.reports.causes import group_by_cause
 from proctor.reports.logs import LogBudget
 from proctor.reports.text import one_line, printable
-from proctor.results import Details, Report, Result
 
 FAILURE_LOG_BYTES = 128_000
 ALL_FAILURE_LOG_BYTES = 16_000_000

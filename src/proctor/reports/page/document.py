@@ -9,11 +9,11 @@ from pathlib import Path
 import jinja2
 import msgspec
 
+from proctor.model.results import Report
 from proctor.options import Options
 from proctor.reports import outcome
 from proctor.reports.page.data import page_data
 from proctor.reports.text import counted, printable, span
-from proctor.results import Report
 
 ASSETS = Path(__file__).parent
 SCRIPTS = ("common.js", "lists.js", "timeline.js", "main.js")

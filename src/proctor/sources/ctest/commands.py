@@ -2,8 +2,8 @@
 
 from msgspec.structs import replace
 
-from proctor.gtest.arguments import FILTER_FLAG, describe
-from proctor.model import Command, Recipe
+from proctor.frameworks.gtest.arguments import FILTER_FLAG, describe
+from proctor.model.test import Command, Recipe
 
 LAUNCH_SCRIPT = "/GoogleTest/LaunchTest.cmake"
 LAUNCH_SETTINGS = {

@@ -5,12 +5,12 @@ import shlex
 from collections.abc import Sequence
 from pathlib import Path
 
-from proctor import tools
-from proctor.errors import ProctorError
-from proctor.gtest.variables import child_environment
-from proctor.model import Environment
+from proctor.frameworks.gtest.variables import child_environment
+from proctor.model.errors import ProctorError
+from proctor.model.test import Environment
 from proctor.sources.ctest.environment import difference
 from proctor.sources.ctest.scripts import complaint, run_ctest, scratch_script
+from proctor.support import tools
 
 SEPARATOR = "\x1e"
 

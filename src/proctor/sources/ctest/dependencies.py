@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Collection, Sequence
 
-from proctor.model import Links
+from proctor.model.test import Links
 from proctor.sources.ctest.listing import Listing
 from proctor.sources.ctest.properties import Template
 

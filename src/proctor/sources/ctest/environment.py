@@ -3,7 +3,7 @@
 import os
 from collections.abc import Sequence
 
-from proctor.model import Environment
+from proctor.model.test import Environment
 
 SEPARATORS = {"string": "", "path_list": ":", "cmake_list": ";"}
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from proctor.model import Test
+from proctor.model.test import Test
 
 PROPERTY = "GENERATED_RESOURCE_SPEC_FILE"
 

@@ -6,9 +6,9 @@ from functools import cached_property
 
 from msgspec.structs import replace
 
-from proctor.errors import ProctorError
-from proctor.gtest.arguments import forget_binaries
-from proctor.model import Obstacle, Status, Test
+from proctor.frameworks.gtest.arguments import forget_binaries
+from proctor.model.errors import ProctorError
+from proctor.model.test import Obstacle, Status, Test
 from proctor.sources.ctest.commands import with_command
 from proctor.sources.ctest.listing import Entry, Lister, Search
 

@@ -9,11 +9,11 @@ from pathlib import Path
 import msgspec
 from msgspec import Raw, Struct, field
 
-from proctor import tools
-from proctor.errors import ProctorError
-from proctor.model import Environment
+from proctor.model.errors import ProctorError
+from proctor.model.test import Environment
 from proctor.sources.ctest.environment import difference
 from proctor.sources.ctest.scripts import complaint, run_ctest, scratch_script
+from proctor.support import tools
 
 # These scripts slow a listing down, so a tree gets them only if its files hold one of the words.
 REVEALING_SCRIPTS = {

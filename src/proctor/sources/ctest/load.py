@@ -5,9 +5,9 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from proctor.errors import ProctorError
-from proctor.gtest.variables import child_environment
-from proctor.model import Environment, Ids, Obstacle, Recipe, Status, Test
+from proctor.frameworks.gtest.variables import child_environment
+from proctor.model.errors import ProctorError
+from proctor.model.test import Environment, Ids, Obstacle, Recipe, Status, Test
 from proctor.options import Options
 from proctor.sources.ctest import settings
 from proctor.sources.ctest.commands import with_command
@@ -114,7 +114,7 @@ def _read_resources(target: CTestTarget, options: Options) -> None:
         or options.command not in ("run", "check")
     ):
         return
-    from proctor.resource_spec import read_spec
+    from proctor.sources.ctest.resource_spec import read_spec
 
     try:
         target.resources = read_spec(target.spec_file)

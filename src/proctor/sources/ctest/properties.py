@@ -8,8 +8,8 @@ from pathlib import Path
 import msgspec
 from msgspec import Struct, field
 
-from proctor.errors import ProctorError
-from proctor.model import (
+from proctor.model.errors import ProctorError
+from proctor.model.test import (
     NO_EXTRAS,
     NO_LINKS,
     Command,

@@ -8,10 +8,10 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
-from proctor import tools
-from proctor.errors import ProctorError
-from proctor.gtest.variables import child_environment
-from proctor.model import Environment
+from proctor.frameworks.gtest.variables import child_environment
+from proctor.model.errors import ProctorError
+from proctor.model.test import Environment
+from proctor.support import tools
 
 HERE = Path(__file__).parent
 

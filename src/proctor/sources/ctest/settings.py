@@ -4,7 +4,7 @@ import os
 import re
 from pathlib import Path
 
-from proctor.errors import ProctorError
+from proctor.model.errors import ProctorError
 
 
 def project_name(tree: Path) -> str | None:

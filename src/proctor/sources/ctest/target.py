@@ -4,9 +4,9 @@ import time
 from dataclasses import dataclass
 from pathlib import Path
 
-from proctor.errors import ProctorError
-from proctor.model import Status, Test
-from proctor.results import Details, Result
+from proctor.model.errors import ProctorError
+from proctor.model.results import Details, Result
+from proctor.model.test import Status, Test
 from proctor.sources.ctest.custom import Custom
 from proctor.sources.ctest.generated_spec import broken_rule
 from proctor.sources.ctest.late import LateCommands

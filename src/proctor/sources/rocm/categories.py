@@ -4,8 +4,8 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from proctor.gtest import arguments
-from proctor.model import NO_EXTRAS, Command, Environment, Ids, Limit, Recipe, Test
+from proctor.frameworks.gtest import arguments
+from proctor.model.test import NO_EXTRAS, Command, Environment, Ids, Limit, Recipe, Test
 from proctor.options import Options
 from proctor.sources import binary
 from proctor.sources.rocm import category_file, tiers

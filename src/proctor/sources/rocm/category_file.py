@@ -6,9 +6,10 @@ import shlex
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
-from proctor import documents, messages
-from proctor.errors import ProctorError
-from proctor.model import Environment
+from proctor.model.errors import ProctorError
+from proctor.model.test import Environment
+from proctor.sources.documents import reader as documents
+from proctor.support import messages
 
 DEFAULT_TIMEOUT = 300
 NAME = re.compile(r"[\w.-]+", re.ASCII)

@@ -6,11 +6,11 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
-from proctor import messages
-from proctor.model import ALL_GPUS, Recipe, Test
+from proctor.model.test import ALL_GPUS, Recipe, Test
 from proctor.options import Options
 from proctor.sources.rocm.presets import Presets
 from proctor.sources.target import Target
+from proctor.support import messages
 
 MULTI_GPU_LABEL = "multigpu_"
 SEED_OF_SHARDS = 1

@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal, TypeVar
 import msgspec
 from msgspec import Meta, Struct
 
-from proctor.errors import ProctorError
+from proctor.model.errors import ProctorError
 
 BUILT_IN = os.path.join(os.path.dirname(__file__), "presets.json")
 EVERY_PROJECT = "*"
@@ -66,7 +66,7 @@ def load_presets(user_file: str | None) -> Presets:
 
 
 def _with_users(built_in: dict[str, Any], path: str) -> dict[str, Any]:
-    from proctor import documents
+    from proctor.sources.documents import reader as documents
 
     users = _checked(documents.load(path, keep_spelling=True), Presets, path)
     sections: dict[str, type] = {"payloads": Project, "components": Project, "binaries": Binary}

@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from proctor.errors import ProctorError
-from proctor.model import Environment, Ids, Status, Test
+from proctor.model.errors import ProctorError
+from proctor.model.test import Environment, Ids, Status, Test
 from proctor.options import Options
 from proctor.sources.ctest import load as ctest
 from proctor.sources.rocm.presets import Presets, Project

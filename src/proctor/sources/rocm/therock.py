@@ -5,15 +5,15 @@ import re
 import shlex
 from pathlib import Path
 
-from proctor import tools
-from proctor.errors import ProctorError
-from proctor.gtest.variables import child_environment
-from proctor.model import Ids, ResourceSpec, Test
+from proctor.frameworks.gtest.variables import child_environment
+from proctor.model.errors import ProctorError
+from proctor.model.test import Ids, ResourceSpec, Test
 from proctor.options import Options
 from proctor.sources.kinds import CTEST_FILE
 from proctor.sources.rocm import projects, tiers
 from proctor.sources.rocm.presets import Presets, Project
 from proctor.sources.target import Target
+from proctor.support import tools
 
 GENERATOR = "generate_resource_spec"
 GENERATOR_TIME_LIMIT = 300.0
@@ -80,7 +80,7 @@ def _generate_on_prepare(target: Target, project: Project, places: projects.Plac
 
 def _generate(project: Project, places: projects.Places, folder: Path) -> ResourceSpec:
     """The spec goes into the run folder: the prefix may be read-only, or shared by shards."""
-    from proctor.resource_spec import read_spec
+    from proctor.sources.ctest.resource_spec import read_spec
 
     spec = folder.absolute() / "resources.json"
     spec.unlink(missing_ok=True)

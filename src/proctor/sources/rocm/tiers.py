@@ -4,11 +4,11 @@ import os
 import re
 from collections.abc import Collection, Iterator, Sequence
 
-from proctor import messages
-from proctor.errors import NothingSelected, ProctorError
-from proctor.model import Test
+from proctor.model.errors import NothingSelected, ProctorError
+from proctor.model.test import Test
 from proctor.options import Options
 from proctor.sources.target import Target
+from proctor.support import messages
 
 TIER_PREFIXES = ("", "ffm-", "multigpu_")
 GPU_LABEL = "ex_gpu_"

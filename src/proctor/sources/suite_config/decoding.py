@@ -11,8 +11,8 @@ from typing import Any, TypeVar, cast
 
 from msgspec import inspect
 
-from proctor.documents import Plain
-from proctor.errors import ProctorError
+from proctor.model.errors import ProctorError
+from proctor.sources.documents.reader import Plain
 from proctor.sources.suite_config.expansion import Expander, Malformed
 
 T = TypeVar("T")

@@ -7,8 +7,8 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from proctor.errors import ProctorError
-from proctor.model import Obstacle, Status, Test
+from proctor.model.errors import ProctorError
+from proctor.model.test import Obstacle, Status, Test
 from proctor.sources.suite_config.build import tests_build
 from proctor.sources.suite_config.project import Project, UnsetVariable
 from proctor.sources.suite_config.records import TestEntry

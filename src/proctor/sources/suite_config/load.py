@@ -6,12 +6,11 @@ import resource
 from collections import Counter
 from pathlib import Path
 
-from proctor import messages
-from proctor.coverage.scope import Scope
-from proctor.gtest.arguments import forget_binaries
-from proctor.model import Ids, Test
+from proctor.frameworks.gtest.arguments import forget_binaries
+from proctor.model.results import Report
+from proctor.model.scope import Scope
+from proctor.model.test import Ids, Test
 from proctor.options import Options
-from proctor.results import Report
 from proctor.sources.suite_config import merging, reading
 from proctor.sources.suite_config.build import build_steps
 from proctor.sources.suite_config.environment import (
@@ -27,6 +26,7 @@ from proctor.sources.suite_config.sizing import is_launched
 from proctor.sources.suite_config.steps import Step, perform
 from proctor.sources.suite_config.summary import rows_of, summary_table
 from proctor.sources.target import Target
+from proctor.support import messages
 
 
 def load(path: str | Path, options: Options, ids: Ids) -> Target:

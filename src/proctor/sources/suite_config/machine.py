@@ -8,9 +8,10 @@ from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
-from proctor import documents, gpus, tools
-from proctor.errors import ProctorError
+from proctor.model.errors import ProctorError
+from proctor.sources.documents import reader as documents
 from proctor.sources.suite_config.project import Project
+from proctor.support import gpus, tools
 
 PROBE_SECONDS = 30
 THREADS_OF_CORE = "/sys/devices/system/cpu/cpu{}/topology/thread_siblings_list"

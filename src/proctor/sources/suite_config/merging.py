@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, TypeVar
 
 from msgspec.structs import asdict, replace
 
-from proctor.errors import ProctorError
+from proctor.model.errors import ProctorError
 from proctor.sources.suite_config.decoding import suggest
 from proctor.sources.suite_config.reading import ConfigFile
 from proctor.sources.suite_config.records import (

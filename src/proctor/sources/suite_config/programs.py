@@ -7,7 +7,7 @@ import shutil
 from pathlib import Path
 from typing import NamedTuple
 
-from proctor.errors import ProctorError
+from proctor.model.errors import ProctorError
 from proctor.sources.suite_config.merging import Entry
 from proctor.sources.suite_config.project import Project
 from proctor.sources.suite_config.steps import Step

@@ -8,14 +8,14 @@ from contextlib import contextmanager, suppress
 from functools import cached_property
 from pathlib import Path
 
-from proctor import messages
-from proctor.errors import ProctorError
+from proctor.model.errors import ProctorError
 from proctor.options import Options
 from proctor.sources.suite_config.decoding import suggest
 from proctor.sources.suite_config.expansion import Expander, Malformed, Unset, refuse
 from proctor.sources.suite_config.merging import overlay
 from proctor.sources.suite_config.reading import ConfigFile
 from proctor.sources.suite_config.records import Build, Paths, Variables
+from proctor.support import messages
 
 
 class UnsetVariable(ProctorError):

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple, cast
 
 from msgspec.structs import replace
 
-from proctor import documents
+from proctor.sources.documents import reader as documents
 from proctor.sources.suite_config.decoding import COMMENT, Decoder
 from proctor.sources.suite_config.records import Preset, SuiteConfig
 

@@ -3,8 +3,8 @@
 import os
 from pathlib import Path
 
-from proctor.gtest.arguments import describe
-from proctor.model import Command, Environment, Limit, Obstacle, Recipe, Rules, Status, Test
+from proctor.frameworks.gtest.arguments import describe
+from proctor.model.test import Command, Environment, Limit, Obstacle, Recipe, Rules, Status, Test
 from proctor.sources.suite_config.flags import join_arguments
 from proctor.sources.suite_config.launcher import launch_of, launcher_shortage
 from proctor.sources.suite_config.machine import Machine

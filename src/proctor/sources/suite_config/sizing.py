@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from proctor.model import ALL_GPUS, Needs
+from proctor.model.test import ALL_GPUS, Needs
 from proctor.sources.suite_config.machine import Machine
 from proctor.sources.suite_config.project import Project
 from proctor.sources.suite_config.records import TestEntry

@@ -8,9 +8,9 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import NamedTuple
 
-from proctor import messages, tools
-from proctor.errors import ProctorError
+from proctor.model.errors import ProctorError
 from proctor.options import Options
+from proctor.support import messages, tools
 
 
 class Step(NamedTuple):

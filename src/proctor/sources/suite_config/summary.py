@@ -5,8 +5,8 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from msgspec.structs import replace
 
-from proctor.model import Status
-from proctor.results import Details, Result
+from proctor.model.results import Details, Result
+from proctor.model.test import Status
 from proctor.sources.suite_config.merging import Entry
 
 RULE = "-" * 120

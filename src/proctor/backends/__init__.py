@@ -1,0 +1,1 @@
+"""Where jobs run: this machine, or the nodes of a Slurm allocation."""

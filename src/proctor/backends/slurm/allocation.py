@@ -1,0 +1,188 @@
+"""The job that the run lives in: the current one, or one that `salloc` holds for us."""
+
+import os
+import re
+import select
+import shlex
+import subprocess
+import time
+from collections import defaultdict
+from collections.abc import Callable
+from contextlib import ExitStack, suppress
+from functools import lru_cache
+from shutil import which
+
+from proctor.backends.slurm import variables
+from proctor.execution import guard
+from proctor.model.errors import ProctorError
+from proctor.options import Options
+from proctor.support import messages, tools
+
+ANSWER_SECONDS = 120.0
+SHORT_ANSWER_SECONDS = 10.0
+QUIET_SECONDS = 0.5
+# It ends with its input, and so gives the nodes back even if nothing of proctor is left to do so.
+HOLDER = ("/bin/sh", "-c", r'printf "\000"; env -0; printf "\000"; exec cat')
+JOB_ID = re.compile(rb"(?:Pending|Granted) job allocation (\d+)")
+NODE_DETAILS = re.compile(r"^ +Nodes=(\S+) CPU_IDs=.* GRES=(.*)$", re.MULTILINE)
+GPU_COUNT = re.compile(r"(?:^|,)gpu(?::[^:(,]+)?:(\d+)")
+
+
+class Allocation:
+    def __init__(self, env: dict[str, str], wanted: int) -> None:
+        self.env = env
+        self.id = env["SLURM_JOB_ID"]
+        record = self._record(ANSWER_SECONDS)
+        if (state := _field(record, "JobState")) not in ("RUNNING", "CONFIGURING"):
+            raise ProctorError(
+                f"Slurm job {self.id} is not running ({state or record.strip()}); to have a new "
+                "allocation asked for, run again with SLURM_JOB_ID unset"
+            )
+        nodes = _expand(_field(record, "NodeList"))
+        if len(nodes) < wanted:
+            raise ProctorError(
+                f"--slurm {wanted}: Slurm job {self.id} has only {len(nodes)} of the {wanted} "
+                f"nodes; give --slurm {len(nodes)}, or use a larger allocation"
+            )
+        self.all_nodes = nodes
+        self.nodes = nodes[:wanted]
+        self.gpus = _gpu_counts(record)
+        # In a job with a total, Slurm 22.05 needs a step's total too. Slurm 24.11, which spells
+        # this "gres/gpu", may leave such a step pending.
+        by_total = "gres:gpu" in _field(record, "TresPerJob")
+        self._gpu_option = "--gpus=" if by_total else "--gres=gpu:"
+
+    def step_options(self, node: str) -> list[str]:
+        """Left to itself, a step repeats the job's request, which may be by task or in total."""
+        count = self.gpus.get(node)
+        return [f"--nodelist={node}", *([f"{self._gpu_option}{count}"] if count else [])]
+
+    def ending(self) -> str | None:
+        """How the job ended, if Slurm says that it is over."""
+        try:
+            record = self._record(SHORT_ANSWER_SECONDS)
+        except ProctorError:
+            return None
+        state = _field(record, "JobState")
+        if state in ("", "RUNNING", "CONFIGURING", "RESIZING", "SUSPENDED"):
+            return None
+        if "Reason=TimeLimit" in record:
+            return "out of time"
+        return "cancelled or failed" if state == "COMPLETING" else state.lower()
+
+    def _record(self, seconds: float) -> str:
+        query = ["scontrol", "--details", "show", "job", self.id]
+        answer = tools.run(query, env=self.env, timeout=seconds)
+        records = (answer.stdout or answer.stderr).decode(errors="replace").split("\n\n")
+        # The id of an array's last task also names the whole array.
+        return next((one for one in records if _field(one, "JobId") == self.id), records[0])
+
+
+def obtain(options: Options, note: Callable[[str], None], exits: ExitStack) -> Allocation:
+    """`exits` gives back what was asked for."""
+    wanted, is_inside = options.slurm or 1, bool(os.environ.get("SLURM_JOB_ID"))
+    for program in ("srun", "scontrol", *(() if is_inside else ("salloc", "scancel"))):
+        if not which(program):
+            raise ProctorError(
+                f"--slurm needs Slurm's {program}, which is not on PATH; run this on a cluster's "
+                "login node, or leave out --slurm"
+            )
+    if is_inside:
+        if options.slurm_args:
+            messages.warn(f"--slurm-args is not used inside job {os.environ['SLURM_JOB_ID']}")
+        return Allocation(dict(os.environ), wanted)
+    request = _Request(_arguments(options))
+    exits.callback(request.release)
+    return Allocation({**os.environ, **request.wait(note)}, wanted)
+
+
+class _Request:
+    def __init__(self, argv: list[str]) -> None:
+        self._argv = argv
+        self._said = b""
+        self._is_granted = False
+        pipe = subprocess.PIPE
+        guard.last_rites.append(self._cancel_if_held)
+        self._salloc = subprocess.Popen(
+            [*argv, *HOLDER], stdin=pipe, stdout=pipe, stderr=subprocess.STDOUT, bufsize=0,
+            start_new_session=True,
+        )  # fmt: skip
+
+    def wait(self, note: Callable[[str], None]) -> dict[str, str]:
+        """Returns the job's variables."""
+        quiet_until, shown = time.monotonic() + QUIET_SECONDS, 0
+        while b"\0\0" not in self._said:
+            if not self._listen(QUIET_SECONDS):
+                raise ProctorError(
+                    f"Slurm gave no allocation for `{shlex.join(self._argv)}`:\n"
+                    f"{tools.excerpt(self._said)}\nCorrect --slurm, -j or --slurm-args."
+                )
+            if time.monotonic() >= quiet_until and b"\0" not in self._said:
+                if quiet_until:
+                    note(f"Waiting for Slurm: {shlex.join(self._argv)}")
+                lines = self._said.decode(errors="replace").split("\n")[:-1]
+                for line in lines[shown:]:
+                    note(f"  {line}")
+                quiet_until, shown = 0.0, len(lines)
+        self._is_granted = True
+        entries = (os.fsdecode(entry).partition("=") for entry in self._said.split(b"\0")[1:])
+        return variables.of_the_job({name: value for name, _, value in entries})
+
+    def release(self) -> None:
+        assert self._salloc.stdin
+        self._salloc.stdin.close()
+        if not self._is_granted:
+            self._salloc.terminate()
+        deadline = time.monotonic() + SHORT_ANSWER_SECONDS
+        while (left := deadline - time.monotonic()) > 0 and self._listen(left):
+            pass
+        with suppress(subprocess.TimeoutExpired):
+            self._salloc.wait(max(left, 0))
+
+    def _listen(self, seconds: float) -> bool:
+        """Returns whether salloc may say more."""
+        assert self._salloc.stdout
+        poll = select.poll()
+        poll.register(self._salloc.stdout, select.POLLIN)
+        if not poll.poll(seconds * 1000):
+            return True
+        data = self._salloc.stdout.read(1 << 16)
+        self._said += data
+        return bool(data)
+
+    def _cancel_if_held(self) -> None:
+        """For a salloc that was killed before it had given the job back."""
+        job = JOB_ID.search(self._said)
+        if job and not (self._is_granted and self._salloc.returncode == 0):
+            with suppress(ProctorError):
+                tools.run(["scancel", job[1].decode()], timeout=SHORT_ANSWER_SECONDS)
+
+
+def _arguments(options: Options) -> list[str]:
+    try:
+        given = shlex.split(options.slurm_args)
+    except ValueError as error:
+        raise ProctorError(
+            f"--slurm-args {options.slurm_args!r}: {error}; check its quotes"
+        ) from None
+    cpus = [f"--mincpus={options.jobs}"] if options.jobs else []
+    return ["salloc", f"--nodes={options.slurm}", "--no-kill", "--job-name=proctor", *cpus, *given]
+
+
+def _field(record: str, name: str) -> str:
+    found = re.search(rf"^ *{name}=(\S*)", record, re.MULTILINE)
+    return found[1] if found else ""
+
+
+@lru_cache
+def _expand(hostlist: str) -> list[str]:
+    answer = tools.run(["scontrol", "show", "hostnames", hostlist], timeout=ANSWER_SECONDS)
+    return answer.stdout.decode().split()
+
+
+def _gpu_counts(record: str) -> dict[str, int]:
+    hostlists = defaultdict(list)
+    for hostlist, gres in NODE_DETAILS.findall(record):
+        if count := sum(map(int, GPU_COUNT.findall(gres))):
+            hostlists[count].append(hostlist)
+    return {node: count for count, lists in hostlists.items() for node in _expand(",".join(lists))}

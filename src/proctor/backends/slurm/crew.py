@@ -1,0 +1,168 @@
+"""The workers of a run: starting them, keeping in touch, and giving up on the silent."""
+
+import math
+import os
+import resource
+import signal
+import sys
+import tempfile
+import threading
+import time
+from collections.abc import Callable
+from contextlib import ExitStack
+
+from msgspec.structs import replace
+
+from proctor.backends.slurm import variables
+from proctor.backends.slurm.allocation import Allocation
+from proctor.backends.slurm.link import Link
+from proctor.backends.slurm.protocol import BEAT, SHARE_IT, Ping, Setup, Unfit
+from proctor.backends.slurm.wire import RETRY
+from proctor.execution.loop import Loop
+from proctor.model.errors import ProctorError
+from proctor.support import messages
+
+SILENCE_VARIABLE = "PROCTOR_SLURM_SILENCE"
+DEFAULT_SILENCE = 30.0
+LEAST_SILENCE = 2.0
+START_FACTOR = 4
+"""A prolog and a cold file system make the first word take longer."""
+WORKER_SHARE = 0.8
+"""A worker that is cut off ends its tests before they start elsewhere."""
+QUIET_SECONDS = 5.0
+PARTING_SECONDS = 3.0
+FILES_FOR_A_NODE = 3
+SPARE_FILES = 64
+
+
+def silence_limit() -> float:
+    given = os.environ.get(SILENCE_VARIABLE, "")
+    try:
+        seconds = float(given or DEFAULT_SILENCE)
+    except ValueError:
+        seconds = math.nan
+    if not seconds >= LEAST_SILENCE:
+        raise ProctorError(
+            f"{SILENCE_VARIABLE} is {given!r}; set it to {LEAST_SILENCE:g} seconds or more"
+        )
+    return seconds
+
+
+class Crew:
+    def __init__(self, allocation: Allocation, silence: float, exits: ExitStack) -> None:
+        self.links: dict[str, Link] = {}
+        """Those that are not lost."""
+        self.patience = silence
+        self._allocation = allocation
+        self._loop = Loop()
+        self._everyone: list[Link] = []
+        self._parting = threading.Event()
+        exits.callback(self._dismiss)
+
+    def assemble(self, setup: Setup, note: Callable[[str], None]) -> None:
+        """Returns once each node is ready or lost."""
+        _allow_files(FILES_FOR_A_NODE * len(self._allocation.nodes) + SPARE_FILES)
+        threading.Thread(target=self._ping, daemon=True).start()
+        env = variables.for_srun(self._allocation.env)
+        with tempfile.TemporaryDirectory("", "probe-", setup.folder, True) as probe:
+            setup = replace(setup, probe=probe, silence=self.patience * WORKER_SHARE)
+            for node in self._allocation.nodes:
+                self._enlist(node, setup, env)
+            quiet_until = time.monotonic() + QUIET_SECONDS
+            while awaited := self._check_starters():
+                if time.monotonic() >= quiet_until:
+                    quiet_until = math.inf
+                    note(f"Waiting for the workers on {', '.join(awaited)}")
+                self.turn(BEAT)
+        if not self.links:
+            raise ProctorError(
+                f"no worker started in Slurm job {self._allocation.id}; see whether `srun true` "
+                "works there"
+            )
+
+    def turn(self, timeout: float) -> None:
+        for link in self.links.values():
+            if link.wire.has_backlog:
+                link.wire.flush()
+                timeout = min(timeout, RETRY) if link.wire.has_backlog else timeout
+        self._loop.turn(min(timeout, BEAT))
+
+    def take_losses(self, now: float) -> list[Link]:
+        lost = [
+            link
+            for link in self.links.values()
+            if link.silence.seconds(now) > self.patience or link.has_ended
+        ]
+        if not lost:
+            return lost
+        if state := self._allocation.ending():
+            lost = list(self.links.values())
+            messages.warn(f"Slurm job {self._allocation.id} has ended ({state})")
+        for link in lost:
+            self._drop(link, quietly=bool(state))
+        if not self.links:
+            messages.warn("no node is left; finish the other tests with --resume")
+        return lost
+
+    def _enlist(self, node: str, setup: Setup, env: dict[str, str]) -> None:
+        link = self.links[node] = Link(node, self._allocation.step_options(node), env, self._loop)
+        link.wire.send(replace(setup, node=node))
+        link.wire.flush()
+        self._everyone.append(link)
+
+    def _check_starters(self) -> list[str]:
+        """Returns the nodes that are still awaited."""
+        now = time.monotonic()
+        for link in list(self.links.values()):
+            if isinstance(link.greeting, Unfit):
+                raise ProctorError(f"node {link.node} {link.greeting.reason}")
+            if link.greeting:
+                continue
+            if link.has_ended and link.worker_failed:
+                raise ProctorError(
+                    f"cannot start a worker on node {link.node}:\n{link.last_words()}\n"
+                    f"If a file is missing there: {SHARE_IT}, with {sys.executable} and proctor "
+                    "on it."
+                )
+            if link.has_ended or link.silence.seconds(now) > self.patience * START_FACTOR:
+                self._drop(link, quietly=False)
+        return [node for node, link in self.links.items() if not link.greeting]
+
+    def _drop(self, link: Link, quietly: bool) -> None:
+        del self.links[link.node]
+        if not quietly:
+            silence = link.silence.seconds(time.monotonic())
+            ending = "its worker ended" if link.greeting else "srun could not start its worker"
+            cause = ending if link.has_ended else f"no heartbeat for {silence:.0f} s"
+            details = f"\n{link.last_words()}".rstrip() if link.has_ended else ""
+            messages.warn(f"node {link.node} is lost: {cause}{details}")
+        link.abandon()
+
+    def _ping(self) -> None:
+        """In a thread, since the coordinator may be busy, or blocked by a pager, for any time."""
+        signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())
+        while not self._parting.wait(BEAT):
+            for link in self._everyone:
+                if not link.wire.has_backlog:
+                    link.wire.send(Ping(time.monotonic()))
+                link.wire.flush()
+
+    def _dismiss(self) -> None:
+        self._parting.set()
+        for link in self.links.values():
+            if link.greeting:
+                link.wire.hang_up()
+            else:
+                link.abandon()
+        deadline = time.monotonic() + PARTING_SECONDS
+        while not all(link.is_gone for link in self.links.values()):
+            if (left := deadline - time.monotonic()) <= 0:
+                break
+            self._loop.turn(left)
+
+
+def _allow_files(count: int) -> None:
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    if hard < count:
+        raise ProctorError(f"so many nodes need {count} open files; raise `ulimit -n`")
+    resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, count), hard))

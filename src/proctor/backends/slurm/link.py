@@ -1,0 +1,122 @@
+"""The coordinator's end of one node's `srun`."""
+
+import os
+import re
+import subprocess
+import sys
+
+from proctor.backends.slurm.protocol import Pulse, Ready, Silence, Unfit
+from proctor.backends.slurm.wire import Wire, read_available
+from proctor.execution.jobs import Activity, Outcome
+from proctor.execution.loop import Loop
+from proctor.model.errors import ProctorError
+from proctor.support import tools
+
+# With our own search path the worker needs no `site`, which is slow on a network file system.
+BOOTSTRAP = (
+    "import sys; mark, *sys.path[:] = sys.argv[1:]; "
+    "from proctor.backends.slurm.worker import main; sys.exit(main(mark))"
+)
+STEP_OPTIONS = (
+    "--nodes=1", "--ntasks=1", "--overlap", "--whole", "--cpu-bind=none", "--mpi=none",
+    "--export=ALL", "--job-name=proctor-worker",
+)  # fmt: skip
+# Slurm writes this before it signals the step's processes.
+STEP_CANCELLED = re.compile(rb"\*\*\* (STEP|JOB) \S+ ON \S+ CANCELLED")
+TASK_FAILED = b"Exited with exit code"
+KEPT_OUTPUT = 4000
+
+
+class Link:
+    def __init__(self, node: str, options: list[str], env: dict[str, str], loop: Loop) -> None:
+        self.node = node
+        self.greeting: Ready | Unfit | None = None
+        self.outcomes: list[Outcome] = []
+        self.activities: list[Activity] = []
+        self.alive_at = 0.0
+        """It has answered a ping that was sent at this time."""
+        self.silence = Silence()
+        self.is_abandoned = False
+        self._said = b""
+        self._is_cancelled = False
+        self._loop = loop
+        mark = f"proctor-{os.urandom(8).hex()}:"
+        stdin, orders = os.pipe()
+        replies, stdout = os.pipe()
+        self._errors, stderr = os.pipe()
+        worker = [sys.executable, "-S", "-c", BOOTSTRAP, mark, *sys.path]
+        try:
+            self._srun = subprocess.Popen(
+                ["srun", *options, *STEP_OPTIONS, *worker],
+                stdin=stdin, stdout=stdout, stderr=stderr, env=env, start_new_session=True,
+            )  # fmt: skip
+        except OSError as error:
+            raise ProctorError(f"cannot run srun for node {node}: {error.strerror}") from None
+        finally:
+            for descriptor in (stdin, stdout, stderr):
+                os.close(descriptor)
+        self.wire = Wire(replies, orders, mark)
+        self.wire.on_noise = self._remember
+        os.set_blocking(self._errors, False)
+        self._watched = {replies, self._errors}
+        loop.watch(replies, self._read_replies)
+        loop.watch(self._errors, self._read_errors)
+
+    @property
+    def has_ended(self) -> bool:
+        return self.wire.has_ended or self._is_cancelled
+
+    @property
+    def worker_failed(self) -> bool:
+        """Slurm reached the node, and it was our command that failed there."""
+        return TASK_FAILED in self._said
+
+    @property
+    def is_gone(self) -> bool:
+        return self._srun.poll() is not None
+
+    def last_words(self) -> str:
+        self._read_errors()
+        return tools.excerpt(self._said)
+
+    def abandon(self) -> None:
+        """Hear no more of it, and have Slurm kill whatever still runs there."""
+        self.is_abandoned = True
+        self.wire.hang_up()
+        self._srun.terminate()
+        self._forget(self.wire.incoming)
+
+    def _read_replies(self) -> int:
+        received = self.wire.receive()
+        self._read_errors()
+        if self.wire.has_ended:
+            self._forget(self.wire.incoming)
+        # After Slurm's notice, an outcome may only tell how a test took Slurm's signal.
+        for message in () if self._is_cancelled else received:
+            self.silence.broken()
+            match message:
+                case Outcome():
+                    self.outcomes.append(message)
+                case Pulse():
+                    self.alive_at, self.activities = message.sent, message.activities
+                case Ready() | Unfit():
+                    self.greeting = message
+        return 0
+
+    def _read_errors(self) -> int:
+        if self._errors in self._watched:
+            if (data := read_available(self._errors)) is None:
+                self._forget(self._errors)
+            elif data:
+                self._is_cancelled |= bool(STEP_CANCELLED.search(self._said + data))
+                self._remember(data)
+        return 0
+
+    def _remember(self, output: bytes) -> None:
+        self._said = (self._said + output)[-KEPT_OUTPUT:]
+
+    def _forget(self, descriptor: int) -> None:
+        if descriptor in self._watched:
+            self._watched.remove(descriptor)
+            self._loop.forget(descriptor)
+            os.close(descriptor)

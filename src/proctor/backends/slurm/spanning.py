@@ -1,0 +1,71 @@
+"""Making an MPI job's launcher start its ranks on exactly the nodes that it has reserved."""
+
+import re
+import shlex
+from collections.abc import Mapping
+
+from msgspec.structs import replace
+
+from proctor.backends.slurm.allocation import Allocation
+from proctor.execution.jobs import Job
+from proctor.model.test import Environment, Mpi, Recipe
+
+NODE_NAME = "SLURMD_NODENAME"
+
+
+def span(job: Job, devices: Mapping[str, Environment], allocation: Allocation) -> Job:
+    """`devices` has each node's GPU variables. The launcher runs on the first."""
+    mpi, nodes = job.recipe.mpi, [node for node in allocation.nodes if node in devices]
+    assert mpi
+    slots = _ranks_on_a_node(mpi, len(nodes))
+    hosts = ",".join(f"{node}:{slots}" for node in nodes)
+    placed = ("-launcher", "slurm", "-hosts", hosts) if mpi.mpich else ("--host", hosts)
+    recipe = replace(
+        job.recipe, mpi=replace(mpi, placement=(*placed, *mpi.placement), hosts=tuple(nodes))
+    )
+    env = job.env + _launcher_variables(allocation, nodes, slots)
+    if mpi.mpich:
+        # It would give every rank the name of the node that it runs on itself.
+        env += ((NODE_NAME, None),)
+    if len(set(devices.values())) == 1:
+        return replace(job, recipe=recipe, env=env + devices[nodes[0]])
+    return replace(job, recipe=_choosing_devices(recipe, devices), env=env)
+
+
+def _ranks_on_a_node(mpi: Mpi, nodes: int) -> int:
+    mapped = re.search(r"(?:ppr:|-ppn )(\d+)", " ".join(mpi.placement))
+    return int(mapped[1]) if mapped else -(-mpi.ranks // nodes)
+
+
+def _launcher_variables(allocation: Allocation, nodes: list[str], slots: int) -> Environment:
+    """Open MPI must see the whole job: if it seems to use every node, it names none to `srun`."""
+    everyone = allocation.all_nodes
+    gpus = min(allocation.gpus.get(node, 0) for node in nodes)
+    return (
+        ("SLURM_JOBID", allocation.id),
+        ("SLURM_NODELIST", ",".join(everyone)),
+        ("SLURM_TASKS_PER_NODE", f"{slots}(x{len(everyone)})"),
+        ("SLURM_CPU_BIND", "none"),
+        ("SLURM_GRES", f"gpu:{gpus}" if gpus else "none"),
+    )
+
+
+def _choosing_devices(recipe: Recipe, devices: Mapping[str, Environment]) -> Recipe:
+    """A launcher gives all ranks the same variables, so each rank looks up those of its node."""
+    first, *others = devices
+    # A rank that the launcher starts beside itself may have no node name.
+    choices = [*((shlex.quote(node), devices[node]) for node in others), ("*", devices[first])]
+    branches = (f"{pattern}) {_assignments(env)};; " for pattern, env in choices)
+    wrapper = ("/bin/sh", "-c", f'case ${NODE_NAME} in {"".join(branches)}esac; exec "$@"', "sh")
+    command = replace(recipe.command, argv=(*wrapper, *recipe.command.argv))
+    gtest = recipe.gtest
+    if gtest:
+        gtest = replace(gtest, filter_position=gtest.filter_position + len(wrapper))
+    return replace(recipe, command=command, gtest=gtest)
+
+
+def _assignments(env: Environment) -> str:
+    return "; ".join(
+        f"unset {name}" if value is None else f"export {name}={shlex.quote(value)}"
+        for name, value in env
+    )

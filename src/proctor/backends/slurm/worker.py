@@ -1,0 +1,140 @@
+"""The process that `srun` starts on each node: the local executor, behind its standard streams."""
+
+import os
+import sys
+import time
+from pathlib import Path
+
+from proctor import __version__
+from proctor.backends.machine import local_node
+from proctor.backends.slurm import variables
+from proctor.backends.slurm.protocol import (
+    BEAT,
+    SHARE_IT,
+    Cancel,
+    Ping,
+    Pulse,
+    Ready,
+    Release,
+    Setup,
+    Silence,
+    Unfit,
+)
+from proctor.backends.slurm.wire import RETRY, Wire
+from proctor.execution import guard
+from proctor.execution.executor import Executor
+from proctor.execution.jobs import Job
+from proctor.model.errors import ExitCode, ProctorError
+from proctor.support import gpus
+
+
+def main(mark: str) -> int:
+    return guard.guarded(lambda: _work(mark))
+
+
+def _work(mark: str) -> int:
+    wire = Wire(os.dup(0), os.dup(1), mark)
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    os.dup2(2, 1)
+    received: list[object] = []
+    while not (received or wire.has_ended):
+        wire.await_input()
+        received = wire.receive()
+    if not (received and isinstance(setup := received[0], Setup)):
+        return ExitCode.ERROR
+    try:
+        _check_shared_files(setup)
+        wire.send(_describe_node(setup))
+    except ProctorError as error:
+        wire.send(Unfit(str(error)))
+        wire.flush()
+        return ExitCode.ERROR
+    return _Worker(wire, setup).serve()
+
+
+class _Worker:
+    def __init__(self, wire: Wire, setup: Setup) -> None:
+        self._wire = wire
+        self._patience = setup.silence
+        self._silence = Silence()
+        self._executor = Executor(Path(setup.folder), share_stdin=False)
+        self._orders: list[object] = []
+
+    def serve(self) -> int:
+        """Leaving ends every test. So does a signal from Slurm, with no word of their deaths."""
+        wire, executor = self._wire, self._executor
+        executor.loop.watch(wire.incoming, self._read)
+        while not wire.has_ended:
+            wire.flush()
+            for outcome in executor.wait(RETRY if wire.has_backlog else BEAT):
+                wire.send(outcome)
+            self._obey()
+            if self._silence.seconds(time.monotonic()) > self._patience:
+                print(f"no word from proctor for {self._patience:g} s", file=sys.stderr)
+                return ExitCode.ERROR
+        return ExitCode.OK
+
+    def _read(self) -> int:
+        self._silence.broken()
+        self._orders += self._wire.receive()
+        return 0
+
+    def _obey(self) -> None:
+        orders, self._orders = self._orders, []
+        for order in orders:
+            match order:
+                case Job():
+                    self._executor.start(order)
+                case Cancel(number):
+                    self._executor.cancel(number)
+                case Release(number):
+                    self._executor.release(number)
+                case Ping(sent) if not self._wire.has_backlog:
+                    self._wire.send(Pulse(sent, self._executor.activities()))
+
+
+def _check_shared_files(setup: Setup) -> None:
+    if setup.version != __version__:
+        raise ProctorError(f"has proctor {__version__}, not {setup.version}; {SHARE_IT}")
+    for place in (setup.cwd, *setup.targets):
+        if not os.path.exists(place):
+            raise ProctorError(f"does not have {place}; {SHARE_IT}")
+    try:
+        open(os.path.join(setup.probe, setup.node), "x").close()
+    except OSError as error:
+        raise ProctorError(
+            f"does not share the run folder {setup.folder} ({error.strerror}); {SHARE_IT}. "
+            "Name a folder on it with -o or --state-dir"
+        ) from None
+
+
+def _describe_node(setup: Setup) -> Ready:
+    """Reads what Slurm granted, and then hides our step from the tests."""
+    cpus = int(os.environ.get("SLURM_CPUS_ON_NODE", 0))
+    found = _granted_gpus() or _own_gpus(setup)
+    for name in [name for name in os.environ if name.startswith(variables.PREFIXES)]:
+        if name == "SLURM_MPI_TYPE" or variables.describes_step(name):
+            del os.environ[name]
+    os.environ.update(setup.variables)
+    node = local_node(
+        setup.node, cpus if setup.jobs == 0 else setup.jobs, setup.jobs_per_gpu, found
+    )
+    return Ready(node, found.vendor if found else None)
+
+
+def _granted_gpus() -> gpus.Gpus | None:
+    if not os.environ.get("SLURM_STEP_GPUS"):
+        return None
+    # Which of these Slurm sets is the site's choice. Unlike its own list, they heed a cgroup.
+    named = next(filter(None, map(os.environ.get, variables.DEVICE_VARIABLES)), None)
+    return gpus.Gpus(tuple((named or os.environ["SLURM_STEP_GPUS"]).split(",")))
+
+
+def _own_gpus(setup: Setup) -> gpus.Gpus | None:
+    os.environ.update(setup.devices)
+    try:
+        return gpus.find(setup.gpus) if setup.gpus else None
+    except ProctorError as error:
+        raise ProctorError(
+            f"got no GPU from Slurm (ask with --slurm-args=--gpus-per-node=N), and {error}"
+        ) from None

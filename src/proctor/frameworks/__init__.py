@@ -1,0 +1,1 @@
+"""What proctor knows of each test framework."""

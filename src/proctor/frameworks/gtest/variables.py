@@ -1,0 +1,30 @@
+"""GoogleTest's variables that silently change what a child runs or reports."""
+
+import os
+
+from proctor.model.test import Environment
+
+CLEARED = (
+    "GTEST_ALSO_RUN_DISABLED_TESTS",
+    "GTEST_FAIL_FAST",
+    "GTEST_FILTER",
+    "GTEST_FLAGFILE",
+    "GTEST_LIST_TESTS",
+    "GTEST_OUTPUT",
+    "GTEST_RANDOM_SEED",
+    "GTEST_REPEAT",
+    "GTEST_SHARD_INDEX",
+    "GTEST_SHARD_STATUS_FILE",
+    "GTEST_SHUFFLE",
+    "GTEST_STREAM_RESULT_TO",
+    "GTEST_TOTAL_SHARDS",
+    "TESTBRIDGE_TEST_ONLY",
+    "TESTBRIDGE_TEST_RUNNER_FAIL_FAST",
+    "TEST_PREMATURE_EXIT_FILE",
+    "XML_OUTPUT_FILE",
+)
+
+
+def child_environment(changes: Environment) -> dict[str, str]:
+    merged = {**os.environ, **dict.fromkeys(CLEARED), **dict(changes)}
+    return {name: value for name, value in merged.items() if value is not None}

@@ -1,0 +1,1 @@
+"""Programs that start a test program: wrappers and MPI."""

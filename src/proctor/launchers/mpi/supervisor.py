@@ -1,0 +1,314 @@
+"""The program that the launcher starts in place of each rank, on the rank's own host.
+
+It runs from an archive in the attempt's folder, so it imports only the standard library and
+`support.processes`. It is two processes. The first stands for the rank: it takes the launcher's
+signals and ends as the rank did. The second, the keeper, is the rank's parent and has a process
+group of its own, so that it outlives a SIGKILL from the launcher and can end what is left.
+"""
+
+import ctypes
+import json
+import os
+import resource
+import select
+import signal
+import socket
+import sys
+import time
+from contextlib import suppress
+from typing import NoReturn
+
+from proctor.support import processes
+
+PROCESS_NAME = b"rank-supervisor"
+LEASE = "lease"
+OUTPUT_FLAG = "--gtest_output="
+RANK_VARIABLES = ("OMPI_COMM_WORLD_RANK", "PMI_RANK", "PMIX_RANK", "PMI_ID", "SLURM_PROCID")
+STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP, signal.SIGQUIT)
+FORWARDED_SIGNALS = (signal.SIGUSR1, signal.SIGUSR2, signal.SIGALRM, signal.SIGABRT)
+PR_SET_PDEATHSIG, PR_SET_NAME, PR_SET_CHILD_SUBREAPER = 1, 15, 36
+POLL_SECONDS = 0.25
+GRACE_SECONDS = 0.5
+MAX_STREAM_BYTES = 256 << 20
+CANNOT_RUN = 127
+
+prctl = ctypes.CDLL(None).prctl
+
+
+class Recorder:
+    """Copies each GoogleTest event stream into a file of its own, as it arrives."""
+
+    def __init__(self, stem: str) -> None:
+        self._stem = stem
+        self._listener = socket.create_server(("127.0.0.1", 0), backlog=socket.SOMAXCONN)
+        self._listener.setblocking(False)
+        self._files: dict[socket.socket, int] = {}
+        self._accepted = self._recorded = 0
+        self.port: int = self._listener.getsockname()[1]
+
+    def sockets(self) -> list[socket.socket]:
+        return [self._listener, *self._files]
+
+    def drain(self) -> None:
+        with suppress(BlockingIOError, ConnectionAbortedError):
+            while True:
+                connection = self._listener.accept()[0]
+                connection.setblocking(False)
+                self._accepted += 1
+                path = f"{self._stem}.{self._accepted}.events"
+                self._files[connection] = os.open(path, os.O_WRONLY | os.O_CREAT, 0o666)
+        for connection in list(self._files):
+            with suppress(BlockingIOError):
+                self._copy(connection)
+
+    def _copy(self, connection: socket.socket) -> None:
+        with suppress(ConnectionError):
+            while data := connection.recv(1 << 16):
+                self._recorded += os.write(self._files[connection], data)
+                if self._recorded > MAX_STREAM_BYTES:
+                    raise OSError(f"more than {MAX_STREAM_BYTES >> 20} MiB of GoogleTest events")
+        os.close(self._files.pop(connection))
+        connection.close()
+
+
+class Lease:
+    """A file that proctor touches while the test may run. Clocks of hosts need not agree."""
+
+    def __init__(self, folder: str, seconds: float) -> None:
+        self._path = os.path.join(folder, LEASE)
+        self._seconds = seconds
+        self._stamp = 0
+        self._renewed = time.monotonic()
+
+    def holds(self) -> bool:
+        try:
+            # Opening it, unlike stat, makes an NFS client ask the server.
+            with open(self._path, "rb") as file:
+                stamp = os.fstat(file.fileno()).st_mtime_ns
+        except FileNotFoundError:
+            return False
+        except OSError:
+            stamp = self._stamp
+        if stamp != self._stamp:
+            self._stamp, self._renewed = stamp, time.monotonic()
+        return time.monotonic() - self._renewed < self._seconds
+
+
+class Keeper:
+    def __init__(self, folder: str, lease: Lease, tether: int) -> None:
+        self._rank, self._stem = _claim_rank(folder)
+        self._lease = lease
+        self._tether = tether
+        self._recorder: Recorder | None = None
+        self._record: dict[str, object] = {"host": socket.gethostname(), "keeper": os.getpid()}
+
+    def run(self, argv: list[str], kind: str, group: int) -> int | None:
+        """Returns the rank's exit code, or None if it was stopped."""
+        self._save()
+        code = None
+        try:
+            if self._lease.holds():
+                code = self._supervise(argv, kind, group)
+        except OSError as error:
+            self._record["error"] = str(error)
+            code = CANNOT_RUN
+        finally:
+            processes.end_descendants(GRACE_SECONDS)
+        self._record.update(code=code, ended=True)
+        self._save()
+        return code
+
+    def _supervise(self, argv: list[str], kind: str, group: int) -> int | None:
+        # Python changes its own environment, such as the locale.
+        with open("/proc/self/environ", "rb") as file:
+            pairs = (os.fsdecode(entry).partition("=") for entry in file.read().split(b"\0"))
+            env = {name: value for name, _, value in pairs if name}
+        flags = [word for word in argv if word.startswith("--gtest_")]
+        if kind != "plain" or (flags and "--gtest_list_tests" not in flags):
+            argv = self._observe(argv, env, by_flags=kind == "gtest")
+        wakeup = _wake_on_signals()
+        code = self._watch(_spawn(argv, env, group), wakeup)
+        if code is not None:
+            left = processes.with_descendants(processes.children(os.getpid()))
+            running = filter(processes.is_running, left)
+            self._record["leaked"] = [processes.command_line(pid) for pid in running]
+        processes.end_descendants(GRACE_SECONDS)
+        if self._recorder:
+            self._recorder.drain()
+        return code
+
+    def _observe(self, argv: list[str], env: dict[str, str], by_flags: bool) -> list[str]:
+        """A wrapper script may refuse flags that it does not know, so it gets variables."""
+        self._recorder = Recorder(self._stem)
+        stream = f"127.0.0.1:{self._recorder.port}"
+        output = _own_output(argv, env, self._rank) or f"json:{self._stem}.json"
+        # GoogleTest makes this file when its run begins, whatever its listeners are.
+        env["GTEST_SHARD_STATUS_FILE"] = f"{self._stem}.began"
+        argv = [word for word in argv if not word.startswith(OUTPUT_FLAG)]
+        if by_flags:
+            return [*argv, OUTPUT_FLAG + output, f"--gtest_stream_result_to={stream}"]
+        env.update(GTEST_OUTPUT=output, GTEST_STREAM_RESULT_TO=stream)
+        return argv
+
+    def _watch(self, rank: int, wakeup: int) -> int | None:
+        lease_due = 0.0
+        while True:
+            sockets = self._recorder.sockets() if self._recorder else []
+            ready = _readable([self._tether, wakeup, *(s.fileno() for s in sockets)], POLL_SECONDS)
+            if not lease_due:
+                _check_library(rank)
+            if self._recorder:
+                self._recorder.drain()
+            signals = os.read(wakeup, 256) if wakeup in ready else b""
+            stopped = self._tether in ready or any(number in signals for number in STOP_SIGNALS)
+            if time.monotonic() >= lease_due:
+                stopped = stopped or not self._lease.holds()
+                lease_due = time.monotonic() + POLL_SECONDS
+            code = _reap(rank)
+            if code is not None and -code in (*STOP_SIGNALS, signal.SIGKILL):
+                # If the launcher signalled the group, the first process is about to say so.
+                if not _readable([self._tether], 0 if stopped else POLL_SECONDS):
+                    return None if stopped else code
+                # A SIGKILL that spared the first process did not come from the launcher.
+                return code if -code == signal.SIGKILL and os.read(self._tether, 1) else None
+            if code is not None or stopped:
+                return code
+
+    def _save(self) -> None:
+        with open(f"{self._stem}.new", "w") as file:
+            json.dump(self._record, file)
+        os.replace(f"{self._stem}.new", f"{self._stem}.state")
+
+
+def _claim_rank(folder: str) -> tuple[int, str]:
+    """Where the launcher does not tell the rank, it is the first that no one has taken."""
+    told = (os.environ.get(name, "") for name in RANK_VARIABLES)
+    rank = int(next((value for value in told if value.isdecimal()), 0))
+    while True:
+        stem = os.path.join(folder, f"rank-{rank}")
+        with suppress(FileExistsError), open(f"{stem}.state", "x"):
+            return rank, stem
+        rank += 1
+
+
+def _own_output(argv: list[str], env: dict[str, str], rank: int) -> str | None:
+    """The report that the user asked for, under a name that no other rank writes."""
+    flags = [word.partition("=")[2] for word in argv if word.startswith(OUTPUT_FLAG)]
+    wanted = flags[-1] if flags else env.get("GTEST_OUTPUT")
+    if not wanted or rank == 0:
+        return wanted
+    kind, _, path = wanted.partition(":")
+    if path.endswith("/"):
+        return f"{kind}:{path}rank{rank}/"
+    stem, extension = os.path.splitext(path or f"test_detail.{kind}")
+    return f"{kind}:{stem}.rank{rank}{extension}"
+
+
+def _check_library(rank: int) -> None:
+    """Under another MPI's launcher, each rank runs as a world of one, and passes."""
+    mapped = processes.read(rank, "maps")
+    open_mpi = b"/libopen-pal" in mapped
+    mpich = not open_mpi and (b"/libmpich" in mapped or b"/libmpi.so.12" in mapped)
+    if mpich and "OMPI_COMM_WORLD_RANK" in os.environ and b"/libpmix" not in mapped:
+        raise OSError("the program uses MPICH, but mpirun is Open MPI's; set mpi_path and --mpich")
+    if open_mpi and "MPI_LOCALRANKID" in os.environ and "PMIX_RANK" not in os.environ:
+        raise OSError("the program uses Open MPI, but mpirun is MPICH's; check mpi_path")
+
+
+def _spawn(argv: list[str], env: dict[str, str], group: int) -> int:
+    errors, report = os.pipe()
+    pid = os.fork()
+    if pid == 0:
+        try:
+            prctl(PR_SET_PDEATHSIG, int(signal.SIGKILL), 0, 0, 0)
+            os.setpgid(0, group)
+            for number in (signal.SIGPIPE, signal.SIGXFSZ):
+                signal.signal(number, signal.SIG_DFL)
+            os.execvpe(argv[0], argv, env)
+        except OSError as error:
+            os.write(report, os.fsencode(f"cannot run {argv[0]}: {error.strerror}"))
+        finally:
+            os._exit(CANNOT_RUN)
+    os.close(report)
+    with open(errors, errors="replace") as pipe:
+        if failure := pipe.read():
+            raise OSError(failure)
+    return pid
+
+
+def _reap(pid: int) -> int | None:
+    """Also reaps adopted orphans."""
+    while (child := os.waitpid(-1, os.WNOHANG))[0]:
+        if child[0] == pid:
+            return os.waitstatus_to_exitcode(child[1])
+    return None
+
+
+def _readable(descriptors: list[int], seconds: float) -> set[int]:
+    poll = select.poll()
+    for descriptor in descriptors:
+        poll.register(descriptor, select.POLLIN)
+    return {descriptor for descriptor, _ in poll.poll(seconds * 1000)}
+
+
+def _wake_on_signals() -> int:
+    wakeup, writer = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
+    signal.set_wakeup_fd(writer, warn_on_full_buffer=False)
+    for number in (signal.SIGCHLD, *STOP_SIGNALS):
+        signal.signal(number, lambda *_: None)
+    return wakeup
+
+
+def _exit_as(code: int) -> NoReturn:
+    if code < 0:
+        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+        with suppress(OSError, ValueError):
+            signal.signal(-code, signal.SIG_DFL)
+        signal.pthread_sigmask(signal.SIG_SETMASK, set(signal.valid_signals()) - {-code})
+        os.kill(os.getpid(), -code)
+    # No exit handlers: a preloaded sanitizer would report Python's leaks as the rank's.
+    os._exit(code if code >= 0 else 128 - code)
+
+
+def _stand_in(keeper: int, tether: int, launcher: int) -> NoReturn:
+    """Tells the keeper to stop by closing the tether, which a SIGKILL does too."""
+    awaited = {signal.SIGCHLD, *STOP_SIGNALS}
+    signal.pthread_sigmask(signal.SIG_BLOCK, {*awaited, *FORWARDED_SIGNALS})
+    with open(tether, "wb") as held:
+        while (code := _reap(keeper)) is None:
+            received = signal.sigtimedwait(awaited, POLL_SECONDS)
+            # A parent-death signal would also come when the launcher's forking thread ends.
+            is_asked = received and received.si_signo in STOP_SIGNALS
+            if (is_asked or os.getppid() != launcher) and not held.closed:
+                with suppress(OSError):
+                    os.write(tether, b"." if is_asked else b"")
+                held.close()
+    processes.end_descendants(GRACE_SECONDS)
+    _exit_as(code)
+
+
+def main() -> NoReturn:
+    archive, kind, lease_seconds, *shielded = sys.argv
+    folder = os.path.dirname(archive)
+    prctl(PR_SET_NAME, PROCESS_NAME, 0, 0, 0)
+    prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+    signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+    group, launcher = os.getpgrp(), os.getppid()
+    tether, held = os.pipe()
+    if keeper := os.fork():
+        _stand_in(keeper, held, launcher)
+    os.close(held)
+    os.setpgid(0, 0)
+    prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+    argv = [word.removeprefix("+") for word in shielded]
+    try:
+        lease = Lease(folder, float(lease_seconds))
+        code = Keeper(folder, lease, tether).run(argv, kind, group)
+    except OSError as error:
+        print(f"proctor: error: a rank cannot write to the run folder: {error}", file=sys.stderr)
+        code = CANNOT_RUN
+    _exit_as(-signal.SIGTERM if code is None else code)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,1 @@
+"""Records only. They import nothing else of ours."""

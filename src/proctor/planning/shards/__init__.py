@@ -1,0 +1,1 @@
+"""Dividing a plan among shards, and joining their results."""

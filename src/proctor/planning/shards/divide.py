@@ -1,0 +1,140 @@
+"""Dividing a selection into shards that every machine computes alike.
+
+The division depends only on ids, links and the timings file: not on order, paths or history.
+Weights are whole microseconds, so that no rounding can differ between machines.
+"""
+
+import hashlib
+import heapq
+from bisect import bisect_left
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from itertools import accumulate
+from operator import attrgetter
+from typing import NamedTuple
+
+from proctor.model.results import Shard
+from proctor.model.test import Status, Test
+from proctor.support import messages
+
+# Up to this many tests are dealt one by one. More are dealt in blocks of neighbouring names,
+# which a few prefix globs can select.
+SINGLY_DEALT = 5000
+BLOCKS_PER_SHARD = 48
+CASE_OVERHEAD = 100
+LONGEST_SECONDS = 1e7
+
+
+class _Piece(NamedTuple):
+    """What goes to one shard together."""
+
+    weight: int
+    ids: list[str]
+    copies: frozenset[str] = frozenset()
+
+
+def divide(
+    tests: list[Test], shard: tuple[int, int] | None, timings: str | None
+) -> tuple[list[Test], str, Shard | None]:
+    """This shard's tests in their given order, the digest of the whole plan, and its record."""
+    if shard is None:
+        return tests, _digest(1, [[test.id for test in tests]]), None
+
+    from proctor.planning.shards.groups import find_ties
+
+    index, count = shard
+    ties = find_ties(tests)
+    weights = _weights(tests, timings)
+    fair_share = sum(weights.values()) // count
+    grain = fair_share // BLOCKS_PER_SHARD if len(tests) > SINGLY_DEALT else 0
+    pieces = [_Piece(_weigh(ids, weights), ids, copies) for ids, copies in ties.groups]
+    for copies, ids in ties.loose.items():
+        weight = _weigh(ids, weights)
+        if copies - ties.everywhere and weight + _weigh(copies, weights) <= fair_share // 2:
+            # Dividing the few users of a fixture would only repeat its set-up.
+            pieces.append(_Piece(weight, ids, copies))
+        else:
+            pieces += (_Piece(*block, copies) for block in _blocks(sorted(ids), weights, grain))
+
+    shares = _deal(pieces, weights, count)
+    own = shares[index - 1] if index <= len(shares) else set()
+    mine = [test for test in tests if test.id in own]
+    planned = [test.id for test in mine]
+    copied = [test_id for test_id in planned if test_id in ties.copyable]
+    return mine, _digest(count, shares), Shard(index, count, len(tests), planned, copied)
+
+
+def _digest(count: int, shares: Iterable[Iterable[str]]) -> str:
+    digest = hashlib.sha256(str(count).encode())
+    for share in shares:
+        digest.update(b"\0\0" + "\0".join(sorted(share)).encode(errors="backslashreplace"))
+    return digest.hexdigest()[:16]
+
+
+def _weights(tests: list[Test], timings: str | None) -> dict[str, int]:
+    """A test that the timings lack weighs as much as the average of those that they have."""
+    known = _durations(tests, timings) if timings else {}
+    if timings and tests and not known:
+        messages.warn(
+            f"{timings} has a duration for none of the selected tests, so shards get equal numbers "
+            "of tests; take timings from `proctor merge --json` of an earlier run of these shards"
+        )
+    usual = sum(known.values()) // len(known) if known else 1
+    return {test.id: known.get(test.id, usual) for test in tests}
+
+
+def _durations(tests: list[Test], path: str) -> dict[str, int]:
+    """By id; else a share of its entry's, which ran whole; else by name, in another suite."""
+    from proctor.model.result_file import read_report
+
+    ran = [result for result in read_report(path).tests if result.status is not Status.NOT_RUN]
+    by_id = {result.id: result.duration for result in ran}
+    by_name = {result.name: result.duration for result in sorted(ran, key=attrgetter("duration"))}
+    sizes = Counter(test.entry for test in tests)
+    durations = {}
+    for test in tests:
+        if test.id not in by_id and test.entry in by_id:
+            seconds: float | None = by_id[test.entry] / sizes[test.entry]
+        else:
+            seconds = by_id.get(test.id, by_name.get(test.name))
+        if seconds is not None:
+            durations[test.id] = round(min(max(seconds, 0), LONGEST_SECONDS) * 1e6) + CASE_OVERHEAD
+    return durations
+
+
+def _weigh(ids: Iterable[str], weights: dict[str, int]) -> int:
+    return sum(map(weights.__getitem__, ids))
+
+
+def _blocks(ids: list[str], weights: dict[str, int], grain: int) -> Iterator[tuple[int, list[str]]]:
+    """Cut sorted ids into runs that weigh about `grain`, where neighbours differ the most."""
+    before = [0, *accumulate(map(weights.__getitem__, ids))]
+    start = 0
+    while start < len(ids):
+        earliest = bisect_left(before, before[start] + grain // 2, start + 1)
+        latest = max(earliest, bisect_left(before, before[start] + grain * 3 // 2, start + 1) - 1)
+        end = len(ids) if latest >= len(ids) else _widest_gap(ids, earliest, latest)
+        yield before[end] - before[start], ids[start:end]
+        start = end
+
+
+def _widest_gap(ids: list[str], earliest: int, latest: int) -> int:
+    first, last = ids[earliest - 1], ids[latest]
+    shared = next((at for at, letter in enumerate(first) if letter != last[at]), len(first))
+    return bisect_left(ids, last[: shared + 1], earliest, latest)
+
+
+def _deal(pieces: list[_Piece], weights: dict[str, int], count: int) -> list[set[str]]:
+    """Heaviest first, each to the lightest shard. Shards that get nothing are left off the end."""
+
+    def rank(piece: _Piece) -> tuple[int, str]:
+        return -piece.weight - _weigh(piece.copies, weights), min(piece.ids)
+
+    shares: list[set[str]] = [set() for _ in range(min(count, len(pieces)))]
+    loads = [(0, number) for number in range(len(shares))]
+    for piece in sorted(pieces, key=rank):
+        load, number = loads[0]
+        new_copies = piece.copies - shares[number]
+        shares[number].update(piece.ids, new_copies)
+        heapq.heapreplace(loads, (load + piece.weight + _weigh(new_copies, weights), number))
+    return shares

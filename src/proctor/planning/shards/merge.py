@@ -1,0 +1,187 @@
+"""Joining the results of shards, and proving that together they are the whole plan."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+from msgspec.structs import replace
+
+from proctor import __version__
+from proctor.model.errors import ExitCode
+from proctor.model.results import Process, Report, Result, RunInfo, Shard, is_red, make_report
+from proctor.model.test import FAILURES, Status
+
+NAMES_SHOWN = 5
+
+
+@dataclass
+class Part:
+    file: str
+    report: Report
+
+    @cached_property
+    def shard(self) -> Shard:
+        """A run without shards is the only shard of its plan."""
+        if self.report.run.shard is not None:
+            return self.report.run.shard
+        planned = list(dict.fromkeys(_selected_ids(self.report)))
+        return Shard(1, 1, len(planned), planned)
+
+    @property
+    def title(self) -> str:
+        shard = self.report.run.shard
+        return f"shard {shard.index}/{shard.count} ({self.file})" if shard else self.file
+
+
+def merge(parts: Sequence[Part], fail_on_flaky: bool = False) -> Report:
+    """One report, which is red and says why unless every planned test ran once and did not fail."""
+    parts = sorted(parts, key=lambda part: (part.shard.index, part.report.run.started))
+    faults = list(_plan_faults(parts))
+    for part in parts:
+        faults += _own_faults(part)
+    errors = faults + [error for part in parts for error in _unexplained_failures(part)]
+    tests, processes = _joined(parts)
+    runs = [part.report.run for part in parts]
+    red = errors or is_red(tests, fail_on_flaky)
+    run = RunInfo(
+        complete=not faults,
+        exit_code=ExitCode.TESTS_FAILED if red else ExitCode.OK,
+        plan=runs[0].plan,
+        started=min(run.started for run in runs),
+        duration=max(run.duration for run in runs),
+        targets=runs[0].targets,
+        jobs=sum(run.jobs for run in runs),
+        version=__version__,
+        pinned=runs[0].pinned,
+        errors=errors,
+        isolated=sorted({test_id for run in runs for test_id in run.isolated}),
+    )
+    return make_report(run, tests, processes)
+
+
+def _plan_faults(parts: Sequence[Part]) -> Iterator[str]:
+    plans = defaultdict(list)
+    for part in parts:
+        plans[part.report.run.plan, part.shard.count].append(part.file)
+    if len(plans) > 1:
+        sides = "; ".join(f"{plan} in {_some(files)}" for (plan, _), files in plans.items())
+        yield (
+            f"the plans differ: {sides}. Every shard needs the same tests, selection, number of "
+            "shards, --timings and --seed"
+        )
+    elif faults := list(_shard_faults(parts)):
+        yield from faults
+    else:
+        yield from _coverage_faults([part.shard for part in parts])
+
+
+def _shard_faults(parts: Sequence[Part]) -> Iterator[str]:
+    count = parts[0].shard.count
+    files = defaultdict(list)
+    for part in parts:
+        files[part.shard.index].append(part.file)
+    if absent := count - sum(1 <= index <= count for index in files):
+        first = range(1, min(count, len(files) + NAMES_SHOWN) + 1)
+        names = [f"{index}/{count}" for index in first if index not in files]
+        subject = "shard {} is" if absent == 1 else "shards {} are"
+        yield f"{subject.format(_some(names, absent))} missing; give the result of every shard"
+    for index, names in files.items():
+        if len(names) > 1:
+            yield f"shard {index}/{count} is doubled, in {_some(names)}; give it once"
+
+
+def _coverage_faults(shards: Sequence[Shard]) -> Iterator[str]:
+    owners = Counter(test_id for shard in shards for test_id in shard.planned)
+    copies = {test_id for shard in shards for test_id in shard.copies}
+    if doubled := [name for name, times in owners.items() if times > 1 and name not in copies]:
+        yield f"doubled tests, each in more than one shard: {_some(doubled)}"
+    total = max(shard.total for shard in shards)
+    if len(owners) != total:
+        cause = "missing" if len(owners) < total else "added"
+        yield f"tests are {cause}: the plan has {total}, and the shards hold {len(owners)}"
+    elif not total:
+        yield "the results hold no test"
+
+
+def _own_faults(part: Part) -> Iterator[str]:
+    planned = part.shard.planned
+    reported = Counter(_selected_ids(part.report))
+    if not part.report.run.complete:
+        yield f"{part.title} is incomplete; finish it with --resume, or run it again"
+    if missing := [test_id for test_id in planned if test_id not in reported]:
+        yield f"{part.title} is missing planned tests: {_some(missing)}"
+    if doubled := [test_id for test_id, times in reported.items() if times > 1]:
+        yield f"{part.title} has doubled tests: {_some(doubled)}"
+    if extra := sorted(reported.keys() - set(planned)):
+        yield f"{part.title} has tests that it was not to run, so may be doubled: {_some(extra)}"
+
+
+def _unexplained_failures(part: Part) -> Iterator[str]:
+    """Why a shard was red, where no failed test will say so."""
+    run, tests = part.report.run, part.report.tests
+    yield from (f"{part.title}: {error}" for error in run.errors)
+    if run.errors or not run.complete or any(result.status in FAILURES for result in tests):
+        return
+    if unsure := [result.name for result in tests if result.provisional]:
+        yield f"{part.title}: the process of these passes did not end cleanly: {_some(unsure)}"
+    elif run.exit_code != ExitCode.OK:
+        yield f"{part.title} ended with exit code {run.exit_code}; see its own output"
+
+
+def _joined(parts: Sequence[Part]) -> tuple[list[Result], list[Process]]:
+    """Each test once, with its worst result. Each shard's processes get lanes of their own."""
+    tests: dict[str, Result] = {}
+    processes: list[Process] = []
+    first_number = first_worker = 0
+    for part in parts:
+        for result in _results(part):
+            if result.process is not None:
+                result = replace(result, process=result.process + first_number)
+            earlier = tests.setdefault(result.id, result)
+            if earlier is not result and _badness(result) > _badness(earlier):
+                tests[result.id] = result
+        processes += (
+            replace(
+                process,
+                number=process.number + first_number,
+                worker=process.worker + first_worker,
+                node=_lane(part, process),
+            )
+            for process in part.report.processes
+        )
+        first_number = max((process.number + 1 for process in processes), default=0)
+        first_worker = max((process.worker + 1 for process in processes), default=0)
+    return list(tests.values()), processes
+
+
+def _lane(part: Part, process: Process) -> str | None:
+    shard = part.report.run.shard
+    return f"shard {shard.index} {process.node or ''}".strip() if shard else process.node
+
+
+def _results(part: Part) -> Iterator[Result]:
+    yield from part.report.tests
+    reported = {result.id for result in part.report.tests}
+    for test_id in part.shard.planned:
+        if test_id not in reported:
+            suite, _, name = test_id.partition("::")
+            message = f"missing from the result of {part.title}"
+            yield Result(test_id, name or suite, suite, Status.NOT_RUN, 0.0, 0, message)
+
+
+def _badness(result: Result) -> tuple[bool, ...]:
+    status = result.status
+    failed = status in FAILURES
+    ran = status not in (Status.NOT_RUN, Status.SKIPPED)
+    return failed, result.provisional, status is Status.FLAKY, ran
+
+
+def _selected_ids(report: Report) -> Iterable[str]:
+    return (test.id for test in report.tests if not (test.details and test.details.synthetic))
+
+
+def _some(names: Sequence[str], count: int = 0) -> str:
+    shown = names[:NAMES_SHOWN]
+    rest = (count or len(names)) - len(shown)
+    return ", ".join(shown) + (f" and {rest:,} more" if rest else "")

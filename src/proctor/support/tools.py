@@ -1,0 +1,83 @@
+"""Running helper programs, such as `ctest`, a build or `llvm-cov`, to their end."""
+
+import shlex
+import signal
+import subprocess
+import tempfile
+import threading
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import IO, NamedTuple
+
+from proctor.model.errors import ProctorError
+
+EXCERPT_LINES = 40
+EXCERPT_BYTES = 8000
+
+while_waiting: list[Callable[[], object]] = []
+"""Work to do, once, while the next program runs."""
+
+
+class Finished(NamedTuple):
+    code: int
+    stdout: bytes
+    stderr: bytes
+
+
+def run(
+    argv: Sequence[str],
+    *,
+    cwd: str | Path | None = None,
+    env: Mapping[str, str] | None = None,
+    timeout: float | None = None,
+) -> Finished:
+    """Raises only if the program cannot start or runs out of time."""
+    # Files, not pipes: a child left holding a pipe would keep us waiting.
+    with tempfile.TemporaryFile() as out, tempfile.TemporaryFile() as err:
+        try:
+            process = subprocess.Popen(
+                argv, cwd=cwd, env=env, stdin=subprocess.DEVNULL, stdout=out, stderr=err
+            )
+        except OSError as error:
+            place = error.filename or argv[0]
+            raise ProctorError(f"cannot run {argv[0]}: {error.strerror}: {place}") from None
+        code = _wait(process, timeout)
+        if code is None:
+            said = excerpt(_contents(out) + _contents(err))
+            raise ProctorError(
+                f"{shlex.join(argv)} did not end within {timeout:g} s\n{said}".rstrip()
+            )
+        return Finished(code, _contents(out), _contents(err))
+
+
+def describe_exit(code: int) -> str:
+    """Completes "it ...". A negative code is a signal."""
+    if code >= 0:
+        return f"exited with code {code}"
+    names = {int(number): number.name for number in signal.Signals}
+    return f"was ended by {names.get(-code, f'signal {-code}')}"
+
+
+def excerpt(output: bytes) -> str:
+    """The end of a program's output, to go into a message."""
+    lines = output[-EXCERPT_BYTES:].decode(errors="replace").splitlines()
+    return "\n".join(f"  {line}" for line in lines[-EXCERPT_LINES:])
+
+
+def _wait(process: "subprocess.Popen[bytes]", timeout: float | None) -> int | None:
+    """None if it had to be killed. `Popen.wait` with a timeout polls, and would cost 25 ms."""
+    waiter = threading.Thread(target=process.wait, daemon=True)
+    waiter.start()
+    try:
+        while while_waiting:
+            while_waiting.pop()()
+        waiter.join(timeout)
+        return process.returncode
+    finally:
+        if process.returncode is None:
+            process.kill()
+
+
+def _contents(file: IO[bytes]) -> bytes:
+    file.seek(0)
+    return file.read()
