@@ -68,7 +68,7 @@ def test_a_category_without_patterns_is_skipped(proctor, categorised):
 
 
 def test_a_category_that_matches_nothing_is_not_green(proctor, categorised):
-    assert proctor.run(*categorised(one_category("test_patterns: [No.Such]"))).code in (1, 4)
+    assert proctor.run(*categorised(one_category("test_patterns: [No.Such]"))).code == 4
 
 
 def test_two_categories_of_a_tier_both_run(proctor, categorised):
