@@ -1,0 +1,227 @@
+"""The judge on a bench. This is the only module of its tests that knows proctor's types.
+
+Tests have short names: "a" is the case A.a, "B.a" is itself, and "binary" is the test that is
+named after the binary. A batch is its names with spaces between them.
+"""
+
+from dataclasses import dataclass
+from itertools import count
+from typing import NamedTuple
+
+from proctor.execution.jobs import MATCH_GROUPS, Outcome, Stop
+from proctor.frameworks.gtest.trace import CaseRun, Ending, SuiteRun, Trace
+from proctor.judging.attempts import Policy
+from proctor.judging.judge import Judge
+from proctor.model.results import is_red
+from proctor.model.test import Command, GoogleTest, Limit, Recipe, Rules, Status, Test
+from proctor.scheduling.batches import Batch
+
+SEGV, KILLED = -11, -9
+
+_ENDINGS = {
+    "": Ending.PASSED, "skip": Ending.SKIPPED, "fail": Ending.FAILED, "unclear": Ending.UNCLEAR,
+}  # fmt: skip
+_STOPS = {
+    None: None, "limit": Stop.TIME_LIMIT, "budget": Stop.BUDGET, "cancel": Stop.CANCELLED,
+    "lost": Stop.NODE_LOST,
+}  # fmt: skip
+_MATCHES = {
+    "pass": MATCH_GROUPS.passes, "fail": MATCH_GROUPS.fails, "skip": MATCH_GROUPS.skips,
+    "tag": MATCH_GROUPS.skip_tag,
+}  # fmt: skip
+
+
+@dataclass(frozen=True)
+class Process:
+    """What one process did."""
+
+    cases: str | None = None
+    """In order: "a" passed; "a:fail", "a:skip", "a:unclear", "a:running"; "a@2" took 2 s.
+    None if there is no trace."""
+    code: int = 0
+    passed: bool | None = None
+    """The framework's own verdict, if it got that far."""
+    stop: str | None = None
+    matched: str = ""
+    """The regexes that its output matched: "pass", "fail", "skip", or "tag" for the skip tag."""
+    open_suite: str | None = None
+    faulty_suite: str | None = None
+    setup: str | None = None
+    teardown: str | None = None
+    junit: tuple[int, int] | None = None
+    refusal: str | None = None
+
+
+def exits(code=0, **more):
+    """A process of which there is no trace."""
+    return Process(None, code, **more)
+
+
+def finishes(cases, code=None, passed=None, **more):
+    """The framework got to its end. By default its verdict and the code follow from the cases."""
+    if passed is None:
+        passed = not (":fail" in cases or more.get("faulty_suite") or more.get("teardown"))
+    return Process(cases, int(not passed) if code is None else code, passed, **more)
+
+
+def dies(cases, code=SEGV, **more):
+    """The process ended before the framework did."""
+    return Process(cases, code, **more)
+
+
+def stopped(cases, why="limit", **more):
+    """We ended it, for its "limit" or "budget", to "cancel" it, or its node was "lost"."""
+    return Process(cases, KILLED, stop=why, **more)
+
+
+def refused():
+    return Process(refusal="no such file")
+
+
+class Verdict(NamedTuple):
+    name: str
+    status: str
+    provisional: bool
+
+    def __str__(self):
+        return f"{self.name}={self.status}{'?' * self.provisional}"
+
+
+class Bench:
+    """A judge, its tests and its queue, without an engine.
+
+    `kind` is "case", or for whole entries "command", "gtest", "strict" or "junit".
+    """
+
+    def __init__(
+        self, names, kind="case", *, retries=None, only_after_timeout=False, repeat=1,
+        own_retries=0, budget=0.0, will_fail=False, pass_regex=False, skip_code=None,
+        timeout_code=None,
+    ):  # fmt: skip
+        rules = Rules(
+            will_fail=will_fail,
+            pass_patterns=("pass",) if pass_regex else (),
+            skip_code=skip_code,
+            timeout_code=timeout_code,
+            junit_report="junit.xml" if kind == "junit" else None,
+        )
+        has_cases = kind in ("case", "gtest", "strict")
+        recipe = Recipe(
+            Command(("/bin/binary",)),
+            rules=rules,
+            limit=Limit(budget=budget),
+            gtest=GoogleTest("/bin/binary", strict=kind == "strict") if has_cases else None,
+            retries=own_retries,
+        )
+        self._tests = {
+            name: Test(name, name, "suite", "entry", recipe, _case(name))
+            if kind == "case"
+            else Test(name, name, "suite", name, recipe)
+            for name in names.split()
+        }
+        self._judge = Judge(
+            Policy(retries=retries, only_after_timeout=only_after_timeout, passes_wanted=repeat)
+        )
+        self._numbers = count(1)
+        self._results = []
+        self._queue = []
+
+    @property
+    def queue(self):
+        """The batches that wait."""
+        return [_names(batch) for batch in self._queue]
+
+    @property
+    def verdicts(self):
+        return [Verdict(one.name, one.status.value, one.provisional) for one in self._results]
+
+    @property
+    def is_red(self):
+        return is_red(self._results)
+
+    def plan(self, names):
+        """Queue the first run of these tests."""
+        self._queue.append(Batch([self._tests[name] for name in names.split()]))
+
+    def may_start(self, names):
+        """As in the engine, a batch whose budget is spent gets its verdicts instead."""
+        batch = self._queue[self.queue.index(names)]
+        if not self._judge.is_over_budget(batch):
+            return True
+        self.turn_away(names)
+        return False
+
+    def turn_away(self, names):
+        for test in self._take(names).tests:
+            self._results.append(self._judge.turn_away(test, Status.NOT_RUN, "it cannot start"))
+
+    def judge(self, names, process):
+        self._apply(self._judge.judge(self._take(names), _outcome(next(self._numbers), process)))
+
+    def close(self):
+        self._queue.clear()
+        self._apply(self._judge.close())
+
+    def _take(self, names):
+        if names not in self.queue:
+            raise LookupError(f"{names!r} is not among {self.queue}")
+        return self._queue.pop(self.queue.index(names))
+
+    def _apply(self, decision):
+        self._results += decision.results
+        self._queue += decision.batches
+
+
+def suite_of(name):
+    return _case(name).partition(".")[0]
+
+
+def _case(name):
+    return name if "." in name else f"A.{name}"
+
+
+def _names(batch):
+    return " ".join(test.name for test in batch.tests)
+
+
+def _outcome(number, process):
+    trace = None if process.cases is None else _trace(process)
+    return Outcome(
+        number,
+        code=process.code,
+        seconds=1.0,
+        refusal=process.refusal,
+        stop=_STOPS[process.stop],
+        matched={_MATCHES[word]: word for word in process.matched.split()},
+        trace=trace,
+        left_early=trace is not None and process.passed is None,
+        junit=process.junit,
+    )
+
+
+def _trace(process):
+    trace = Trace(
+        started=True,
+        open_suite=process.open_suite,
+        setup_message=process.setup,
+        teardown_message=process.teardown,
+        passed=process.passed,
+    )
+
+    def enter(suite):
+        if not trace.suites or trace.suites[-1].name != suite:
+            fault = "its set-up failed" if suite == process.faulty_suite else None
+            trace.suites.append(SuiteRun(suite, len(trace.cases), fault))
+
+    for word in process.cases.split():
+        word, _, seconds = word.partition("@")
+        name, _, ending = word.partition(":")
+        enter(suite_of(name))
+        if ending == "running":
+            trace.running, trace.open_suite = _case(name), suite_of(name)
+        else:
+            message = ending and f"{name} said {ending}"
+            trace.cases.append(CaseRun(_case(name), _ENDINGS[ending], float(seconds or 0), message))
+    if process.open_suite:
+        enter(process.open_suite)
+    return trace

@@ -1,0 +1,273 @@
+"""What the judge makes of each process. The notation is that of `judge_bench`."""
+
+import pytest
+from judge_bench import SEGV, Bench, dies, exits, finishes, refused, stopped
+
+COMMAND, GTEST, STRICT, JUNIT = ({"kind": kind} for kind in ("command", "gtest", "strict", "junit"))
+WILL_FAIL, PASS_REGEX, SKIP_CODE = {"will_fail": True}, {"pass_regex": True}, {"skip_code": 77}
+
+# The test "a" has a process to itself: its settings, what the process did, and its status.
+ALONE = {
+    "command: passes": (COMMAND, exits(0), "passed"),
+    "command: fails": (COMMAND, exits(1), "failed"),
+    "command: crashes": (COMMAND, exits(SEGV), "crashed"),
+    "command: hangs": (COMMAND, stopped(None), "timeout"),
+    "command: exits with 0 when stopped": (COMMAND, exits(0, stop="limit"), "timeout"),
+    "command: cannot start": (COMMAND, refused(), "not_run"),
+    "command: skip code": (COMMAND | SKIP_CODE, exits(77), "skipped"),
+    "command: timeout code": (COMMAND | {"timeout_code": 124}, exits(124), "timeout"),
+    "command: skip regex beats the code": (COMMAND, exits(1, matched="skip"), "skipped"),
+    "command: a crash beats the skip regex": (COMMAND, exits(SEGV, matched="skip"), "crashed"),
+    "command: fail regex": (COMMAND, exits(0, matched="fail"), "failed"),
+    "command: pass regex beats code": (COMMAND | PASS_REGEX, exits(1, matched="pass"), "passed"),
+    "command: no pass regex matches": (COMMAND | PASS_REGEX, exits(0), "failed"),
+    "command: both regexes": (COMMAND | PASS_REGEX, exits(0, matched="pass fail"), "failed"),
+    "command: will fail, and does": (COMMAND | WILL_FAIL, exits(1), "passed"),
+    "command: will fail, and does not": (COMMAND | WILL_FAIL, exits(0), "failed"),
+    "command: will fail, and crashes": (COMMAND | WILL_FAIL, exits(SEGV), "crashed"),
+    "junit: passes": (JUNIT, exits(0, junit=(2, 1)), "passed"),
+    "junit: only skips": (JUNIT, exits(0, junit=(2, 2)), "skipped"),
+    "junit: no case": (JUNIT, exits(5, junit=(0, 0)), "not_run"),
+    "junit: no report": (JUNIT, exits(0), "failed"),
+    "entry: passes": (GTEST, finishes("x y:skip"), "passed"),
+    "entry: a case fails": (GTEST, finishes("x y:fail"), "failed"),
+    "entry: its main hides a failure": (GTEST, finishes("x:fail", code=0), "passed"),
+    "entry: exit(0) in a case": (GTEST, dies("x y:running", code=0), "failed"),
+    "entry: no case": (GTEST, finishes(""), "not_run"),
+    "entry: the skip tag hides no failure": (GTEST, finishes("x:fail", matched="tag"), "failed"),
+    "strict entry: its main hides a failure": (STRICT, finishes("x:fail", code=0), "failed"),
+    "strict entry: only skips": (STRICT, finishes("x:skip y:skip"), "skipped"),
+    "case: passes": ({}, finishes("a"), "passed"),
+    "case: skips": ({}, finishes("a:skip"), "skipped"),
+    "case: fails": ({}, finishes("a:fail"), "failed"),
+    "case: fails with code 0": ({}, finishes("a:fail", code=0), "failed"),
+    "case: crashes": ({}, dies("a:running"), "crashed"),
+    "case: hangs": ({}, stopped("a:running"), "timeout"),
+    "case: exit(0)": ({}, dies("a:running", code=0), "failed"),
+    "case: exit(0) after it": ({}, dies("a", code=0), "failed"),
+    "case: a leak at exit": ({}, finishes("a", code=23), "failed"),
+    "case: a crash at exit": ({}, finishes("a", code=SEGV), "crashed"),
+    "case: a failed tear-down with code 0": ({}, finishes("a", code=0, teardown="no"), "failed"),
+    "case: unknown to the binary": ({}, finishes(""), "not_run"),
+    "case: another ran instead": ({}, finishes("x"), "not_run"),
+    "case: the global set-up skips": ({}, finishes("", setup="no GPU"), "skipped"),
+    "case: skip code": (SKIP_CODE, dies("a:running", code=77), "skipped"),
+    "case: will fail, and does": (WILL_FAIL, finishes("a:fail"), "passed"),
+}  # fmt: skip
+
+
+@pytest.mark.parametrize(("settings", "process", "status"), ALONE.values(), ids=ALONE)
+def test_a_process_of_its_own(settings, process, status):
+    play(settings, [("a", process, f"a={status}", "")])
+
+
+RETRY, BUDGET = {"retries": 1}, {"budget": 5}
+END, TURNED_AWAY, OVER_BUDGET = "the run ends", "it cannot start", "its budget is spent"
+
+
+def leaks(cases):
+    return finishes(cases, code=23)
+
+
+# Settings, then a row for each process: its batch, what it did, the verdicts that it brings
+# ("?" is provisional), and the batches that it adds. The first row's batch holds all the tests.
+STORIES = {
+    "batch: passes and skips": ({},
+        ("a b c", finishes("a b:skip c"), "a=passed b=skipped c=passed", "")),
+    "batch: cannot start": ({},
+        ("a b", refused(), "a=not_run b=not_run", "")),
+    "batch: a case that never shows is not run": ({},
+        ("a b", finishes("a"), "a=passed b=not_run", "")),
+    "batch: the global set-up skips": ({},
+        ("a b", finishes("", setup="no GPU"), "a=skipped b=skipped", "")),
+    "batch: the global set-up fails": ({},
+        ("a b", finishes("", passed=False, setup="no"), "a=failed b=failed binary=failed", "")),
+    "batch: a crash before the first case": ({},
+        ("a b", exits(SEGV), "a=crashed b=crashed binary=crashed", "")),
+    "batch: code 0 without evidence": ({},
+        ("a b", exits(0), "a=failed b=failed binary=failed", "")),
+    "batch: the first case fails": ({},
+        ("a b", finishes("a:fail b"), "a=failed b=passed?", "")),
+    "batch: a failure in a later round stands": ({},
+        ("a b", finishes("a b a:fail b"), "b=passed?", "a"),
+        ("a", finishes("a a"), "a=failed", "")),
+    "batch: a case that was not selected fails": ({},
+        ("a b", finishes("a x:fail b"), "a=passed? b=passed? binary=failed", "")),
+    "batch: the first case crashes, and the rest go on": ({},
+        ("a b c", dies("a:running"), "a=crashed", "b c"),
+        ("b c", finishes("b c"), "b=passed c=passed", "")),
+    "batch: exit(0) in a case": ({},
+        ("a b", dies("a:running", code=0), "a=failed", "b"),
+        ("b", finishes("b"), "b=passed", "")),
+    "batch: a hang is not run again": ({},
+        ("a b c", stopped("a b:running"), "a=passed? b=timeout", "c"),
+        ("c", finishes("c"), "c=passed", "")),
+    "batch: a crash between cases is the open suite's": ({},
+        ("a B.a B.b C.a", dies("a", open_suite="B"), "a=passed? B.a=crashed B.b=crashed", "C.a"),
+        ("C.a", finishes("C.a"), "C.a=passed", "")),
+    "batch: a suite's fault beats its passes": ({},
+        ("a B.a", finishes("a B.a", faulty_suite="B"), "a=passed? B.a=failed", "")),
+    "batch: a crash between suites is the binary's": ({},
+        ("a B.a", dies("a"), "a=passed? binary=crashed", "B.a"),
+        ("B.a", finishes("B.a"), "B.a=passed", "")),
+    "batch: a skip code needs a process for each case": (SKIP_CODE,
+        ("a b", dies("a b:running", code=77), "", "a | b"),
+        ("a", finishes("a"), "a=passed", ""),
+        ("b", dies("b:running", code=77), "b=skipped", "")),
+    "batch: a lost node blames nobody": ({},
+        ("a b", stopped("a b:running", "lost"), "", "a | b"),
+        ("a", finishes("a"), "a=passed", ""),
+        ("b", finishes("b"), "b=passed", "")),
+    "batch: a cancelled process gives no final pass": ({},
+        ("a b", stopped("a b:running", "cancel"), "a=passed?", "b"),
+        ("b", END, "", "")),
+
+    "after others: the status is that of the run alone": ({},
+        ("a b", finishes("a b:fail"), "a=passed?", "b"),
+        ("b", dies("b:running"), "b=crashed", "")),
+    "after others: passing alone forgives nothing": ({},
+        ("a b", finishes("a b:fail"), "a=passed?", "b"),
+        ("b", finishes("b"), "b=failed", "")),
+    "after others: the failure outlives the run": ({},
+        ("a b", dies("a b:running"), "a=passed?", "b"),
+        ("b", END, "b=crashed", "")),
+    "after others: the failure stands if it cannot start again": ({},
+        ("a b", finishes("a b:fail"), "a=passed?", "b"),
+        ("b", TURNED_AWAY, "b=failed", "")),
+    "poison: later failures and skips go again, apart": ({},
+        ("a b c d", finishes("a:fail b:fail c:skip d:fail"), "a=failed", "b d | c"),
+        ("b d", finishes("b d"), "b=passed d=passed", ""),
+        ("c", finishes("c"), "c=passed", "")),
+    "poison: what fails again runs alone": ({},
+        ("a b c d", finishes("a:fail b:fail c:fail d:fail"), "a=failed", "b c d"),
+        ("b c d", finishes("b:fail c:fail d:fail"), "b=failed", "c | d"),
+        ("c", finishes("c:fail"), "c=failed", ""),
+        ("d", finishes("d"), "d=passed", "")),
+    "doubt: it skips again": ({},
+        ("a b", stopped("a:unclear b:running"), "b=timeout", "a"),
+        ("a", finishes("a:skip"), "a=skipped", "")),
+    "doubt: it passes, so it had failed": ({},
+        ("a b", stopped("a:unclear b:running"), "b=timeout", "a"),
+        ("a", finishes("a"), "", "a"),
+        ("a", finishes("a"), "a=failed", "")),
+
+    "retries: flaky": (RETRY,
+        ("a", finishes("a:fail"), "", "a"),
+        ("a", finishes("a"), "a=flaky", "")),
+    "retries: used up": (RETRY,
+        ("a", finishes("a:fail"), "", "a"),
+        ("a", dies("a:running"), "a=crashed", "")),
+    "retries: a skip clears nothing": (RETRY,
+        ("a", finishes("a:fail"), "", "a"),
+        ("a", finishes("a:skip"), "a=failed", "")),
+    "retries: none for what cannot start": (RETRY,
+        ("a", refused(), "a=not_run", "")),
+    "retries: the source's own": (COMMAND | {"own_retries": 1},
+        ("a", exits(1), "", "a"),
+        ("a", exits(0), "a=flaky", "")),
+    "retries: the flag beats the source": (COMMAND | {"own_retries": 1, "retries": 0},
+        ("a", exits(1), "a=failed", "")),
+    "retries: only after a timeout": ({"retries": 2, "only_after_timeout": True},
+        ("a", stopped("a:running"), "", "a"),
+        ("a", finishes("a:fail"), "a=failed", "")),
+    "retries: a flaky neighbour hides no leak": (RETRY,
+        ("a b", finishes("a b:fail"), "", "a | b"),
+        ("b", finishes("b"), "b=flaky", ""),
+        ("a", leaks("a"), "", "a"),
+        ("a", leaks("a"), "a=failed", "")),
+    "repeats: each must pass": ({"repeat": 2},
+        ("a b", finishes("a b"), "", "a b"),
+        ("a b", finishes("a:fail b"), "a=failed b=passed?", "")),
+    "repeats: a skip ends them": ({"repeat": 2},
+        ("a b", finishes("a b:skip"), "b=skipped", "a"),
+        ("a", finishes("a"), "a=passed", "")),
+
+    "halving: one case is the cause": ({},
+        ("a b c d", leaks("a b c d"), "", "a b | c d"),
+        ("a b", finishes("a b"), "a=passed b=passed", ""),
+        ("c d", leaks("c d"), "", "c | d"),
+        ("c", leaks("c"), "", ""),
+        ("d", finishes("d"), "c=failed d=passed", "")),
+    "halving: a fail regex": ({},
+        ("a b", finishes("a b", matched="fail"), "", "a | b"),
+        ("a", finishes("a"), "a=passed", ""),
+        ("b", finishes("b", matched="fail"), "b=failed", "")),
+    "halving: no single case is the cause": ({},
+        ("a b", leaks("a b"), "", "a | b"),
+        ("a", finishes("a"), "a=passed", ""),
+        ("b", finishes("b"), "b=passed binary=failed", "")),
+    "halving: two cases each show it": ({},
+        ("a b", finishes("a b", teardown="no"), "", "a | b"),
+        ("a", finishes("a", teardown="no"), "", ""),
+        ("b", finishes("b", teardown="no"), "a=passed? b=passed? binary=failed", "")),
+    "halving: not for a hang at exit": ({},
+        ("a b", stopped("a b", passed=True), "a=passed? b=passed? binary=timeout", "")),
+    "halving: the run ends first": ({},
+        ("a b", leaks("a b"), "", "a | b"),
+        ("a", END, "binary=failed", "")),
+
+    "budget: enough": (BUDGET,
+        ("a b", finishes("a@2 b@2"), "a=passed b=passed", "")),
+    "budget: the case that overdraws it times out, whatever the retries": (BUDGET | RETRY,
+        ("a b", finishes("a@3 b@3"), "a=passed b=timeout", "")),
+    "budget: it adds up over processes": (BUDGET,
+        ("a b", dies("a:fail@3", code=0), "a=failed", "b"),
+        ("b", finishes("b@3"), "b=timeout", "")),
+    "budget: a rerun is free": (BUDGET | RETRY,
+        ("a", finishes("a:fail@3"), "", "a"),
+        ("a", finishes("a@3"), "a=flaky", "")),
+    "budget: the rest do not start": (BUDGET | RETRY,
+        ("a b c", stopped("a b:running", "budget"), "a=passed? b=timeout", "c"),
+        ("c", OVER_BUDGET, "c=not_run", "")),
+}  # fmt: skip
+
+
+@pytest.mark.parametrize("story", STORIES.values(), ids=STORIES)
+def test_a_story(story):
+    play(story[0], story[1:])
+
+
+# Known wrong greens: the first process fails after its last case, and no verdict says so.
+FORGOTTEN = {
+    "a half loses its node": ({},
+        ("a b", leaks("a b")), ("a", stopped("a:running", "lost"))),
+    "a half holds a flaky case": (RETRY,
+        ("a b", leaks("a b")), ("a", finishes("a:fail"))),
+    "a case in doubt turns out to skip": ({},
+        ("a b", dies("a:unclear b")), ("a", finishes("a:skip"))),
+}  # fmt: skip
+
+
+@pytest.mark.xfail(strict=True, raises=AssertionError, reason="the judge forgets the fault")
+@pytest.mark.parametrize("story", FORGOTTEN.values(), ids=FORGOTTEN)
+def test_a_fault_at_exit_is_not_forgotten(story):
+    settings, *rows = story
+    bench = Bench("a b", **settings)
+    bench.plan("a b")
+    for batch, process in rows:
+        bench.judge(batch, process)
+    while bench.queue:
+        bench.judge(bench.queue[0], finishes(bench.queue[0]))
+    bench.close()
+    assert bench.is_red
+
+
+def play(settings, rows):
+    bench = Bench(rows[0][0], **settings)
+    bench.plan(rows[0][0])
+    for batch, event, verdicts, further in rows:
+        known, waiting = len(bench.verdicts), len(bench.queue) - 1
+        assert bench.may_start(batch) == (event != OVER_BUDGET)
+        if event == END:
+            bench.close()
+        elif event == TURNED_AWAY:
+            bench.turn_away(batch)
+        elif event != OVER_BUDGET:
+            bench.judge(batch, event)
+        assert sorted(map(str, bench.verdicts[known:])) == sorted(verdicts.split()), (batch, event)
+        assert " | ".join(sorted(bench.queue[waiting:])) == further, (batch, event)
+    assert not bench.queue
+    if event != END:
+        settled = bench.verdicts
+        bench.close()
+        assert bench.verdicts == settled
