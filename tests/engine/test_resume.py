@@ -3,7 +3,6 @@
 import os
 import random
 import shutil
-import time
 from pathlib import Path
 
 import pytest
@@ -145,16 +144,20 @@ def test_kills_at_random_moments_and_a_torn_journal_lose_nothing(proctor, puppet
     chance = random.Random(7)
     steps = {"passed": "", "failed": "fail", "skipped": "skip", "crashed": "crash"}
     expected = {f"S{i // 10}.case_{i}": chance.choice([*steps, *["passed"] * 8]) for i in range(80)}
-    binary = puppet([f"{name} sleep=15 {steps[status]}" for name, status in expected.items()])
+    script = [f"{name} sleep=15 {steps[status]}" for name, status in expected.items()]
+    gate, expected["Z.waits"] = tmp_path / "gate", "passed"
+    binary = puppet([*script, f"Z.waits await={gate}"])
     flags = binary, "-j2", "-o", "run"
     kill_when(proctor, binary.ran, *flags)
     for _ in range(8):
-        process = proctor.start_run(*flags, "--resume")
-        time.sleep(chance.uniform(0.05, 0.6))
-        process.kill()
-        proctor.finish(process)
+        # Each kill lands among the cases, however slow the start-up. Z.waits keeps the run open.
+        binary.forget()
+        some = chance.randint(1, 20)
+        moment = lambda some=some: len(ran := binary.ran()) >= some or "Z.waits" in ran  # noqa: E731
+        kill_when(proctor, moment, *flags, "--resume")
         with open(tmp_path / "run" / "journal.jsonl", "a") as journal:
             journal.write('{"type":"judged","results":[{"id":"pup')
+    gate.touch()
     run = proctor.run(*flags, "--resume")
     assert (run.code, run.statuses) == (1, expected)
 
