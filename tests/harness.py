@@ -19,6 +19,9 @@ CACHE = ROOT / ".cache"
 AS_ROOT = [] if os.geteuid() == 0 else ["sudo", "-n"]
 PROCTOR = [sys.executable, "-m", "proctor"]
 
+# Seconds: a time limit that a hang must reach, and in which healthy cases fit on a loaded machine.
+ROOMY_LIMIT = 3
+
 # The tests must give the same results inside CI, a Slurm job or a GPU machine.
 FOREIGN_PREFIXES = (
     "AMDGPU_", "CTEST_", "GITHUB_", "GTEST_", "HSA_", "PROCTOR_", "RCCL_", "ROCM_", "SHARD_INDEX",

@@ -4,6 +4,8 @@ import itertools
 
 from ctest.oracle import NEWEST, Pair, entry, shell, take_lines
 
+from harness import ROOMY_LIMIT
+
 ENDINGS = {"zero": "exit 0", "one": "exit 1", "skip": "exit 77", "signal": "kill -SEGV $$"}
 RULES = {
     "WILL_FAIL": [None, "ON"],
@@ -144,7 +146,7 @@ def test_timeout_signals_work_whichever_ctest_lists_them(pair, tree):
 
 
 def test_a_child_that_holds_the_pipe_is_no_timeout(proctor, tree):
-    folder = tree(shell("leaves_a_child", "sleep 3 &", TIMEOUT=1))
+    folder = tree(shell("leaves_a_child", f"sleep {ROOMY_LIMIT + 2} &", TIMEOUT=ROOMY_LIMIT))
     pair = Pair(NEWEST, proctor)
     assert pair.ctest.run(folder).statuses == {"leaves_a_child": "timeout"}
     result = pair.ours(folder).tests["leaves_a_child"]

@@ -2,7 +2,7 @@
 
 import pytest
 
-from harness import compile_program
+from harness import ROOMY_LIMIT, compile_program
 
 
 def cases(count, suite="Suite", start=0):
@@ -16,7 +16,7 @@ def not_passed(run):
 @pytest.mark.parametrize("env", [{}, {"QUIET": "1"}], ids=["printer", "quiet"])
 @pytest.mark.parametrize("flags", [["-j1"], ["-j4"], ["--isolate"]], ids=" ".join)
 def test_each_unruly_case_gets_the_status_in_its_name(proctor, env, flags):
-    run = proctor.run(compile_program("unruly.cpp"), "--timeout", "1", *flags, env=env)
+    run = proctor.run(compile_program("unruly.cpp"), "--timeout", ROOMY_LIMIT, *flags, env=env)
     assert run.code == 1
     assert len(run.statuses) == 15
     assert run.statuses == {name: name.rpartition("_")[2] for name in run.statuses}
@@ -64,7 +64,7 @@ def test_one_case_that_ruins_the_process_is_the_only_failure(proctor, puppet):
 
 def test_a_hang_or_crash_in_a_poisoned_process_is_not_blamed(proctor, puppet):
     binary = puppet(["A.ruins mark=x fail", "A.hangs if=x hang", "A.fine"])
-    assert not_passed(proctor.run(binary, "-j1", "--timeout", "0.5")) == {"A.ruins": "failed"}
+    assert not_passed(proctor.run(binary, "-j1", "--timeout", ROOMY_LIMIT)) == {"A.ruins": "failed"}
 
 
 @pytest.mark.parametrize("step", ["fail", "crash", "exit=0"])
@@ -137,7 +137,7 @@ def test_a_fault_of_no_single_case_is_the_binarys(proctor, puppet, script):
 
 
 def test_a_hang_at_exit_is_the_binarys(proctor, puppet):
-    run = proctor.run(puppet([*cases(5), "@exit hang"]), "-j1", "--timeout", "0.5")
+    run = proctor.run(puppet([*cases(5), "@exit hang"]), "-j1", "--timeout", ROOMY_LIMIT)
     assert (run.code, not_passed(run)) == (1, {"puppet": "timeout"})
 
 
@@ -148,7 +148,7 @@ def test_a_hang_at_exit_is_the_binarys(proctor, puppet):
 )
 def test_between_cases_the_open_suite_takes_the_blame(proctor, puppet, place, step, status):
     binary = puppet(["A.a", "B.a", "B.b", "C.a", f"{place} {step}"])
-    run = proctor.run(binary, "-j1", "--timeout", "0.5")
+    run = proctor.run(binary, "-j1", "--timeout", ROOMY_LIMIT)
     assert (run.code, not_passed(run)) == (1, {"B.a": status, "B.b": status})
 
 
@@ -237,7 +237,9 @@ def test_at_one_job_entries_start_in_declared_order(proctor, puppet, tree):
 def test_a_fail_regex_beside_a_hang_at_exit_does_not_loop(proctor, puppet, tree):
     binary = puppet(["A.a print=BAD", "A.b", "@exit hang"])
     folder = tree(
-        *one_case_entries(binary, ["A.a", "A.b"], "FAIL_REGULAR_EXPRESSION BAD TIMEOUT 1")
+        *one_case_entries(
+            binary, ["A.a", "A.b"], f"FAIL_REGULAR_EXPRESSION BAD TIMEOUT {ROOMY_LIMIT}"
+        )
     )
     assert (proctor.run(folder).code, binary.processes()) == (1, 1)
 

@@ -4,6 +4,8 @@ import json
 
 import pytest
 
+from harness import ROOMY_LIMIT
+
 NAMES = ["A.one", "A.two", "B.one", "B.DISABLED_two"]
 
 
@@ -22,7 +24,7 @@ def test_a_binary_that_cannot_be_listed_is_an_error(proctor, puppet, step, has_h
     if has_history:
         assert proctor.run(binary).code == 0
     binary.rewrite([f"@start print=no+driver {step}", *NAMES])
-    run = proctor.run(binary, env={"PROCTOR_LIST_TIMEOUT": "1"})
+    run = proctor.run(binary, env={"PROCTOR_LIST_TIMEOUT": ROOMY_LIMIT if step == "hang" else None})
     assert run.code == 2
     assert "no driver" in run.stderr
 

@@ -3,12 +3,13 @@
 import json
 import random
 from collections import Counter
+from itertools import compress, product
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from harness import wait_until
+from harness import ROOMY_LIMIT, wait_until
 from proctor.frameworks.gtest import filters, report
 from proctor.frameworks.gtest.stream import EventParser
 from proctor.frameworks.gtest.trace import Ending
@@ -44,6 +45,20 @@ def random_tests(chance):
     return tests
 
 
+def can_ever_fit(needs, nodes):
+    """Worked out without `Capacity`. Slots never count: a wide test takes what a node has."""
+    if sum(len(node.gpus) >= needs.gpus for node in nodes) < needs.nodes:
+        return False
+    wanted = [requirement.slots for group in needs.groups for requirement in group]
+    return any(
+        all(
+            sum(compress(wanted, (one is nic for one in places))) <= nic.slots
+            for nic in SPEC["nic"]
+        )
+        for places in product(SPEC["nic"], repeat=len(wanted))
+    )
+
+
 def check_holdings(running, node):
     grants = [launch.grant for launch in running]
     assert len(grants) == 1 or not any(grant.needs.serial for grant in grants)
@@ -72,11 +87,13 @@ def test_the_scheduler_starts_each_test_once_in_order_and_within_its_means(seed)
         ended, running = [], []
         while True:
             if blocked := [test for test, _ in scheduler.take_blocked()]:
+                assert not any(can_ever_fit(test.recipe.needs, nodes) for test in blocked)
                 ended += blocked
                 scheduler.finish(blocked)
             elif launch := scheduler.next(0.0):
                 running.append(launch)
                 assert len({test.recipe for test in launch.batch.tests}) == 1
+                assert can_ever_fit(launch.batch.tests[0].recipe.needs, nodes)
                 waits_for = {entry for test in launch.batch.tests for entry in test.links.depends}
                 assert waits_for <= {test.id for test in ended}
                 for node in nodes:
@@ -179,7 +196,8 @@ def random_tree(chance, puppet, tree):
             f"DEPENDS {chance.choice(names[:index])}" if index and chance.random() < 0.2 else ""
         )
         lines.append(f"add_test({name} {binary} --gtest_filter={name})")
-        lines.append(f"set_tests_properties({name} PROPERTIES TIMEOUT 1.5 {extra} {depends})")
+        properties = f"TIMEOUT {ROOMY_LIMIT} {extra} {depends}"
+        lines.append(f"set_tests_properties({name} PROPERTIES {properties})")
     return tree(*lines), binary, expected
 
 

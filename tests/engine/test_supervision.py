@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import is_alive, wait_until
+from harness import ROOMY_LIMIT, is_alive, wait_until
 
 
 def pids_in(file):
@@ -27,7 +27,7 @@ HIDDEN_CHILD = "env -i /usr/bin/setsid /bin/sleep 600 >/dev/null 2>&1 & echo $! 
 
 def test_a_timeout_sends_sigterm_then_sigkill_to_the_whole_tree(proctor, tree, tmp_path):
     body = f"trap 'touch got-term' TERM; ({HIDDEN_CHILD}); while :; do sleep 0.1; done"
-    run = proctor.run(tree(script(tmp_path, "hangs", body)), "--timeout", "1")
+    run = proctor.run(tree(script(tmp_path, "hangs", body)), "--timeout", ROOMY_LIMIT)
     assert run.statuses == {"hangs": "timeout"}
     assert (tmp_path / "got-term").exists()
     assert not is_alive(*pids_in(tmp_path / "pid"))
@@ -35,7 +35,7 @@ def test_a_timeout_sends_sigterm_then_sigkill_to_the_whole_tree(proctor, tree, t
 
 def test_the_log_of_a_hang_holds_the_stack_of_each_process(proctor, puppet, tmp_path):
     binary = puppet(["A.fine", f"A.hangs daemon={tmp_path}/pid hang"])
-    log = proctor.run(binary, "-j1", "--timeout", "1").log("A.hangs").decode()
+    log = proctor.run(binary, "-j1", "--timeout", ROOMY_LIMIT).log("A.hangs").decode()
     assert f"stack of process {pids_in(tmp_path / 'pid')[0]}: sleep 600" in log
     assert f"stack of process {binary.ledger()[-1].pid}:" in log
     scope = Path("/proc/sys/kernel/yama/ptrace_scope")
@@ -139,7 +139,7 @@ def test_fail_fast_stops_and_still_cleans_up(proctor, puppet, tree):
         ("first=2 crash", ["--retries", "2"], "flaky", 3, 0),
         ("first=1 fail", ["--repeat", "until-pass:3", "--fail-on-flaky"], "flaky", 2, 1),
         ("first=1 fail", ["--repeat", "after-timeout:3"], "failed", 1, 1),
-        ("first=1 hang", ["--repeat", "after-timeout:3", "--timeout", "0.5"], "flaky", 2, 0),
+        ("first=1 hang", ["--repeat", "after-timeout:3", "--timeout", ROOMY_LIMIT], "flaky", 2, 0),
         ("", ["--repeat", "until-fail:4"], "passed", 4, 0),
         ("mark=x first=2 unmark=x", ["--repeat", "until-fail:4"], "failed", 3, 1),
         ("skip", ["--repeat", "until-fail:4"], "skipped", 1, 0),

@@ -7,7 +7,7 @@ import sys
 
 import pytest
 
-from harness import CACHE, ROOT, Puppet, clean_environment, compile_program
+from harness import CACHE, ROOMY_LIMIT, ROOT, Puppet, clean_environment, compile_program
 from proctor import __version__
 
 
@@ -28,7 +28,7 @@ def build(request):
 
 @pytest.mark.parametrize("env", [{}, {"QUIET": "1"}], ids=["printer", "quiet"])
 def test_unruly_cases_get_their_status(proctor, build, env):
-    run = proctor.run(build("unruly.cpp"), "--timeout", "1", "-j2", env=env)
+    run = proctor.run(build("unruly.cpp"), "--timeout", ROOMY_LIMIT, "-j2", env=env)
     assert len(run.statuses) == 15
     assert run.statuses == {name: name.rpartition("_")[2] for name in run.statuses}
 
@@ -69,7 +69,7 @@ def test_it_installs_and_runs_outside_the_checkout(tmp_path, python, source):
 
     proctor = "venv/bin/proctor"
     assert call(proctor, "--version", capture_output=True).stdout == f"proctor {__version__}\n"
-    flags = "--timeout", "1", "--json", "-", "--html", "report.html", "--junit", "junit.xml"
+    flags = f"--timeout {ROOMY_LIMIT} --json - --html report.html --junit junit.xml".split()
     finished = call(proctor, "run", compile_program("unruly.cpp"), *flags, capture_output=True)
     tests = json.loads(finished.stdout)["tests"]
     assert (finished.returncode, len(tests)) == (1, 15)
