@@ -6,7 +6,7 @@ import time
 from itertools import count
 from typing import NamedTuple
 
-from proctor.model.test import Command, GoogleTest, Recipe, Test
+from proctor.model.test import Cases, Command, Recipe, Test
 from proctor.scheduling.capacity import Capacity, Node
 from proctor.scheduling.scheduler import Advice, Launch, Scheduler
 
@@ -40,13 +40,13 @@ def simulate(cases: int, workers: int, with_history: bool) -> Simulated:
     running: list[tuple[float, int, Launch, list[float]]] = []
     while True:
         while launch := scheduler.next(now):
-            taken = [truth[test.id] for test in launch.batch.tests]
+            taken = [truth[test.id] for test in launch.work.tests]
             heapq.heappush(running, (now + STARTUP + sum(taken), next(numbers), launch, taken))
         if not running:
             break
         now, _, launch, taken = heapq.heappop(running)
         scheduler.release(launch, taken, STARTUP)
-        scheduler.finish(launch.batch.tests)
+        scheduler.finish(launch.work.tests)
         ran += len(taken)
     assert ran == cases
     ideal = sum(truth.values()) / workers + STARTUP
@@ -56,7 +56,7 @@ def simulate(cases: int, workers: int, with_history: bool) -> Simulated:
 def _tests(cases: int) -> list[Test]:
     tests = []
     for binary in (f"binary{index}" for index in range(BINARIES)):
-        recipe = Recipe(Command((binary,)), gtest=GoogleTest(binary))
+        recipe = Recipe(Command((binary,)), cases=Cases("gtest", binary))
         names = (f"Suite{index // 50}.case_{index}" for index in range(cases // BINARIES))
         tests += (Test(f"{binary}::{name}", name, binary, binary, recipe, name) for name in names)
     return tests

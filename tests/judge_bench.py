@@ -8,13 +8,22 @@ from dataclasses import dataclass
 from itertools import count
 from typing import NamedTuple
 
-from proctor.execution.jobs import MATCH_GROUPS, Outcome, Stop
-from proctor.frameworks.gtest.trace import CaseRun, Ending, SuiteRun, Trace
-from proctor.judging.attempts import Policy
 from proctor.judging.judge import Judge
+from proctor.model.evidence import CaseRun, Ending, Match, Outcome, Stop, SuiteRun, Trace
 from proctor.model.results import is_red
-from proctor.model.test import Command, GoogleTest, Limit, Recipe, Rules, Status, Test
-from proctor.scheduling.batches import Batch
+from proctor.model.test import (
+    Cases,
+    Command,
+    Limit,
+    Obstacle,
+    Policy,
+    Recipe,
+    Rules,
+    Status,
+    Test,
+    Watch,
+)
+from proctor.model.work import Batch
 
 SEGV, KILLED = -11, -9
 
@@ -26,8 +35,7 @@ _STOPS = {
     "lost": Stop.NODE_LOST,
 }  # fmt: skip
 _MATCHES = {
-    "pass": MATCH_GROUPS.passes, "fail": MATCH_GROUPS.fails, "skip": MATCH_GROUPS.skips,
-    "tag": MATCH_GROUPS.skip_tag,
+    "pass": Match.PASSES, "fail": Match.FAILS, "skip": Match.SKIPS, "tag": Match.SKIP_TAG,
 }  # fmt: skip
 
 
@@ -48,7 +56,6 @@ class Process:
     faulty_suite: str | None = None
     setup: str | None = None
     teardown: str | None = None
-    junit: tuple[int, int] | None = None
     refusal: str | None = None
 
 
@@ -90,12 +97,13 @@ class Verdict(NamedTuple):
 class Bench:
     """A judge, its tests and its queue, without an engine.
 
-    `kind` is "case", or for whole entries "command", "gtest", "strict" or "junit".
+    `kind` is "case" for a split case, "one" for a one-case entry, or for whole entries "command",
+    "gtest" or "strict". In the queue, "a+b" is b after a, which runs only for its effect.
     """
 
     def __init__(
-        self, names, kind="case", *, retries=None, only_after_timeout=False, repeat=1,
-        own_retries=0, budget=0.0, will_fail=False, pass_regex=False, skip_code=None,
+        self, names, kind="case", *, retries=0, only_after_timeout=False, repeat=1,
+        budget=0.0, will_fail=False, pass_regex=False, skip_code=None,
         timeout_code=None,
     ):  # fmt: skip
         rules = Rules(
@@ -103,25 +111,23 @@ class Bench:
             pass_patterns=("pass",) if pass_regex else (),
             skip_code=skip_code,
             timeout_code=timeout_code,
-            junit_report="junit.xml" if kind == "junit" else None,
         )
-        has_cases = kind in ("case", "gtest", "strict")
+        cases = Cases("gtest", "/bin/binary", promised=kind == "strict")
         recipe = Recipe(
             Command(("/bin/binary",)),
             rules=rules,
             limit=Limit(budget=budget),
-            gtest=GoogleTest("/bin/binary", strict=kind == "strict") if has_cases else None,
-            retries=own_retries,
+            cases=None if kind == "command" else cases,
         )
+        policy = Policy(retries, only_after_timeout, repeat)
         self._tests = {
-            name: Test(name, name, "suite", "entry", recipe, _case(name))
-            if kind == "case"
-            else Test(name, name, "suite", name, recipe)
+            name: Test(
+                name, name, "suite", "entry" if kind == "case" else name, recipe,
+                _case(name) if kind in ("case", "one") else None, policy=policy,
+            )
             for name in names.split()
-        }
-        self._judge = Judge(
-            Policy(retries=retries, only_after_timeout=only_after_timeout, passes_wanted=repeat)
-        )
+        }  # fmt: skip
+        self._judge = Judge()
         self._numbers = count(1)
         self._results = []
         self._queue = []
@@ -144,16 +150,15 @@ class Bench:
         self._queue.append(Batch([self._tests[name] for name in names.split()]))
 
     def may_start(self, names):
-        """As in the engine, a batch whose budget is spent gets its verdicts instead."""
-        batch = self._queue[self.queue.index(names)]
-        if not self._judge.is_over_budget(batch):
-            return True
-        self.turn_away(names)
-        return False
+        """As in the engine, the judge may settle a batch without a process."""
+        if decision := self._judge.admit(self._queue[self.queue.index(names)]):
+            self._take(names)
+            self._apply(decision)
+        return decision is None
 
     def turn_away(self, names):
-        for test in self._take(names).tests:
-            self._results.append(self._judge.turn_away(test, Status.NOT_RUN, "it cannot start"))
+        obstacle = Obstacle(Status.NOT_RUN, "it cannot start")
+        self._apply(self._judge.turn_away([(test, obstacle) for test in self._take(names).tests]))
 
     def judge(self, names, process):
         self._apply(self._judge.judge(self._take(names), _outcome(next(self._numbers), process)))
@@ -181,7 +186,8 @@ def _case(name):
 
 
 def _names(batch):
-    return " ".join(test.name for test in batch.tests)
+    prelude = [case.removeprefix("A.") for case in batch.prelude]
+    return "+".join([*prelude, " ".join(test.name for test in batch.tests)])
 
 
 def _outcome(number, process):
@@ -194,8 +200,7 @@ def _outcome(number, process):
         stop=_STOPS[process.stop],
         matched={_MATCHES[word]: word for word in process.matched.split()},
         trace=trace,
-        left_early=trace is not None and process.passed is None,
-        junit=process.junit,
+        watch=Watch.EVENTS if trace else Watch.EXIT_CODE,
     )
 
 

@@ -4,9 +4,10 @@ import os
 from collections.abc import Sequence
 
 from proctor.frameworks.gtest.filters import is_disabled
-from proctor.frameworks.gtest.listing import list_cases
+from proctor.frameworks.registry import DEFAULT
+from proctor.launchers.listing import take_listing
 from proctor.model.errors import NothingSelected
-from proctor.model.test import Command, GoogleTest, Recipe
+from proctor.model.test import Cases, Command, Recipe
 from proctor.sources.rocm.presets import Binary, Presets, load_presets
 
 __all__ = ["get_active_tests_tokens"]
@@ -35,7 +36,7 @@ def active_tokens(
     path: str | os.PathLike[str], arguments: Sequence[str], preset: Binary
 ) -> set[str]:
     binary = os.path.abspath(path)
-    cases = list_cases(Recipe(Command((binary, *arguments)), gtest=GoogleTest(binary)))
+    cases = take_listing(Recipe(Command((binary, *arguments)), cases=Cases(DEFAULT, binary))).names
     marker = preset.token_marker or "."
     tokens = {case.partition(marker)[2] for case in cases if not is_disabled(case)} - {""}
     if not tokens:

@@ -139,7 +139,7 @@ def test_the_launch_script_is_seen_through(proctor, puppet, tree, executor):
     run = proctor.run(tree(*map(launched, ["A.a", "A.b", "A.exits"])))
     assert run.statuses == {"A.a": "passed", "A.b": "passed", "A.exits": "failed"}
     first, second = binary.ledger()[:2]
-    assert (first.pid != second.pid) == bool(executor)
+    assert first.pid == second.pid
 
 
 def test_a_binary_that_a_fixture_builds_is_still_held_to_its_cases(proctor, tree, tmp_path):

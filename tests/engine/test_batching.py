@@ -76,18 +76,18 @@ def test_work_stays_linear_when_every_case_fails(proctor, puppet, step):
 
 
 @pytest.mark.parametrize(("step", "status"), [("fail", "failed"), ("crash", "crashed")])
-def test_a_case_that_passes_alone_still_fails_and_is_then_isolated(proctor, puppet, step, status):
+def test_a_case_that_passes_alone_still_fails_until_it_is_isolated(proctor, puppet, step, status):
     binary = puppet(["A.pollutes mark=x", f"A.victim if=x print=victim+speaks {step}", "A.last"])
     first = proctor.run(binary, "-j1")
     assert (first.code, not_passed(first)) == (1, {"A.victim": status})
-    for remedy in "passes alone", "bisect", "--isolate-matching", "--retries":
+    for remedy in "passes alone", "bisect", "--isolate-matching", "after A.pollutes":
         assert remedy in first.tests["A.victim"]["message"]
     assert b"victim speaks" in first.log("A.victim")
     assert b"A.pollutes" not in first.log("A.victim")
 
-    second = proctor.run(binary, "-j1")
-    assert second.code == 0
-    assert second.report["run"]["isolated"] == ["puppet::A.victim"]
+    for jobs in "-j1", "-j3":
+        assert not_passed(proctor.run(binary, jobs)) == {"A.victim": status}
+    assert proctor.run(binary, "-j1", "--isolate-matching", "victim").code == 0
 
 
 def test_it_is_flaky_if_retries_were_asked_for_and_its_neighbours_run_again(proctor, puppet):
@@ -95,7 +95,7 @@ def test_it_is_flaky_if_retries_were_asked_for_and_its_neighbours_run_again(proc
     run = proctor.run(binary, "-j1", "--retries", "1")
     assert (run.code, not_passed(run)) == (0, {"A.victim": "flaky"})
     assert run.tests["A.victim"]["attempts"] == 2
-    assert binary.ran().count("A.pollutes") == 2
+    assert binary.ran()[-2:] == ["A.victim", "A.pollutes"]
 
 
 def test_a_retry_cannot_hide_a_leak_behind_a_flaky_failure(proctor, puppet):
@@ -133,7 +133,7 @@ def test_a_fault_of_no_single_case_is_the_binarys(proctor, puppet, script):
     binary = puppet([*script[:1], *cases(30), *script[1:]])
     run = proctor.run(binary, "-j1")
     assert (run.code, not_passed(run)) == (1, {"puppet": "failed"})
-    assert binary.processes() <= 14
+    assert binary.processes() <= 20
 
 
 def test_a_hang_at_exit_is_the_binarys(proctor, puppet):

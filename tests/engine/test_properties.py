@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from harness import ROOMY_LIMIT, wait_until
 from proctor.frameworks.gtest import filters, report
 from proctor.frameworks.gtest.stream import EventParser
-from proctor.frameworks.gtest.trace import Ending
+from proctor.model.evidence import Ending
 from proctor.model.test import ALL_GPUS, Command, Device, Links, Needs, Recipe, Requirement, Test
 from proctor.scheduling.capacity import Capacity, Node
 from proctor.scheduling.scheduler import Advice, Scheduler
@@ -82,8 +82,8 @@ def test_the_scheduler_starts_each_test_once_in_order_and_within_its_means(seed)
             Node(name, slots, (), ("0", "1"), shared) for name in "xyz"[: chance.randint(1, 3)]
         ]
         durations = {test.id: chance.random() for test in tests if chance.random() < 0.7}
-        advice = Advice(durations=durations, in_order=slots * len(nodes) == 1)
-        scheduler = Scheduler(tests, Capacity(nodes, SPEC, spans_nodes=True), advice)
+        advice, breaks = Advice(durations), set() if slots * len(nodes) == 1 else None
+        scheduler = Scheduler(tests, Capacity(nodes, SPEC, spans_nodes=True), advice, breaks=breaks)
         ended, running = [], []
         while True:
             if blocked := [test for test, _ in scheduler.take_blocked()]:
@@ -92,17 +92,17 @@ def test_the_scheduler_starts_each_test_once_in_order_and_within_its_means(seed)
                 scheduler.finish(blocked)
             elif launch := scheduler.next(0.0):
                 running.append(launch)
-                assert len({test.recipe for test in launch.batch.tests}) == 1
-                assert can_ever_fit(launch.batch.tests[0].recipe.needs, nodes)
-                waits_for = {entry for test in launch.batch.tests for entry in test.links.depends}
+                assert len({test.recipe for test in launch.work.tests}) == 1
+                assert can_ever_fit(launch.work.tests[0].recipe.needs, nodes)
+                waits_for = {entry for test in launch.work.tests for entry in test.links.depends}
                 assert waits_for <= {test.id for test in ended}
                 for node in nodes:
                     check_holdings(running, node)
             elif running:
                 launch = running.pop(chance.randrange(len(running)))
-                scheduler.release(launch, [0.1] * len(launch.batch.tests), 0.1)
-                ended += launch.batch.tests
-                scheduler.finish(launch.batch.tests)
+                scheduler.release(launch, [0.1] * len(launch.work.tests), 0.1)
+                ended += launch.work.tests
+                scheduler.finish(launch.work.tests)
             else:
                 break
         assert sorted(test.id for test in ended) == sorted(test.id for test in tests)
@@ -115,7 +115,7 @@ def test_with_history_each_worker_gets_one_process(workers):
     advice = Advice(durations={test.id: 0.01 for test in tests})
     scheduler = Scheduler(tests, Capacity([Node("", workers)]), advice)
     launches = [scheduler.next(0.001 * index) for index in range(workers)]
-    assert sum(len(launch.batch.tests) for launch in launches) == len(tests)
+    assert sum(len(launch.work.tests) for launch in launches) == len(tests)
 
 
 @pytest.mark.parametrize("seed", range(12))
@@ -158,7 +158,7 @@ def test_any_event_stream_parses_the_same_in_any_pieces(lines, size):
     whole.feed(data)
     for start in range(0, len(data), size):
         pieces.feed(data[start : start + size])
-    assert whole.finish() == pieces.finish()
+    assert whole.conclude() == pieces.conclude()
     passes = sum(case.ending is Ending.PASSED for case in whole.trace.cases)
     assert passes <= data.count(b"event=TestEnd&passed=1")
 

@@ -36,7 +36,7 @@ def test_a_timeout_sends_sigterm_then_sigkill_to_the_whole_tree(proctor, tree, t
 def test_the_log_of_a_hang_holds_the_stack_of_each_process(proctor, puppet, tmp_path):
     binary = puppet(["A.fine", f"A.hangs daemon={tmp_path}/pid hang"])
     log = proctor.run(binary, "-j1", "--timeout", ROOMY_LIMIT).log("A.hangs").decode()
-    assert f"stack of process {pids_in(tmp_path / 'pid')[0]}: sleep 600" in log
+    assert f"stack of process {pids_in(tmp_path / 'pid')[-1]}: sleep 600" in log
     assert f"stack of process {binary.ledger()[-1].pid}:" in log
     scope = Path("/proc/sys/kernel/yama/ptrace_scope")
     may_attach = os.geteuid() == 0 or not scope.exists() or scope.read_text() == "0\n"

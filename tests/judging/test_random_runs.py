@@ -29,7 +29,7 @@ class Program:
         if self._slips():
             skips, fails = finishes("", setup="skip"), finishes("", passed=False, setup="fail")
             return chance.choice([refused(), skips, fails, self._death([]), exits(SEGV)])
-        for suite, names in groupby(sorted(batch.split()), suite_of):
+        for suite, names in groupby(sorted(batch.replace("+", " ").split()), suite_of):
             for name in [*names, *[f"{suite}.stranger"] * self._slips()]:
                 act = chance.choice([*ACTS, None]) if self._slips() else self._habits.get(name)
                 acts.append(act)
@@ -100,7 +100,7 @@ def simulate(rules, size, seed, most_processes=None):
         bench.plan(" ".join(names[worker::workers]))
     history = []
     while bench.queue and len(history) != most_processes:
-        assert len(history) < 20 * size, "the run does not end"
+        assert len(history) < 40 * size, "the run does not end"
         if bench.may_start(batch := chance.choice(bench.queue)):
             history.append((batch, program.run(batch)))
             note(f"{batch}: {history[-1][1]}")
@@ -113,7 +113,11 @@ def simulate(rules, size, seed, most_processes=None):
 def check_greens(rules, bench, history):
     """A pass or skip that is not marked as provisional had a clean process, even in a red run."""
     for name, status, provisional in bench.verdicts:
-        own = [(batch, process) for batch, process in history if name in batch.split()]
+        own = [
+            (batch, process)
+            for batch, process in history
+            if name in batch.rpartition("+")[2].split()
+        ]
         if provisional:
             assert bench.is_red
         elif status == "skipped":
@@ -130,9 +134,7 @@ def check_nothing_was_forgiven(processes):
     processes = [process for process in processes if process.code != SKIP_CODE]
     seen = {ending for process in processes for ending in endings(process).values()}
     assert "fail" not in seen
-    # Both exceptions are wrong, and go when `test_table.FORGOTTEN` is mended.
-    if "unclear" not in seen and not any(process.stop == "lost" for process in processes):
-        assert all(map(is_clean, processes))
+    assert all(is_clean(one) or one.stop == "lost" or "unclear" in one.cases for one in processes)
 
 
 RULES = st.fixed_dictionaries(

@@ -1,9 +1,11 @@
 """What the judge makes of each process. The notation is that of `judge_bench`."""
 
+from itertools import pairwise
+
 import pytest
 from judge_bench import SEGV, Bench, dies, exits, finishes, refused, stopped
 
-COMMAND, GTEST, STRICT, JUNIT = ({"kind": kind} for kind in ("command", "gtest", "strict", "junit"))
+COMMAND, GTEST, STRICT, ONE = ({"kind": kind} for kind in ("command", "gtest", "strict", "one"))
 WILL_FAIL, PASS_REGEX, SKIP_CODE = {"will_fail": True}, {"pass_regex": True}, {"skip_code": 77}
 
 # The test "a" has a process to itself: its settings, what the process did, and its status.
@@ -25,15 +27,14 @@ ALONE = {
     "command: will fail, and does": (COMMAND | WILL_FAIL, exits(1), "passed"),
     "command: will fail, and does not": (COMMAND | WILL_FAIL, exits(0), "failed"),
     "command: will fail, and crashes": (COMMAND | WILL_FAIL, exits(SEGV), "crashed"),
-    "junit: passes": (JUNIT, exits(0, junit=(2, 1)), "passed"),
-    "junit: only skips": (JUNIT, exits(0, junit=(2, 2)), "skipped"),
-    "junit: no case": (JUNIT, exits(5, junit=(0, 0)), "not_run"),
-    "junit: no report": (JUNIT, exits(0), "failed"),
     "entry: passes": (GTEST, finishes("x y:skip"), "passed"),
     "entry: a case fails": (GTEST, finishes("x y:fail"), "failed"),
-    "entry: its main hides a failure": (GTEST, finishes("x:fail", code=0), "passed"),
+    "entry: its main hides a failure": (GTEST, finishes("x:fail", code=0), "failed"),
+    "entry: only skips": (GTEST, finishes("x:skip"), "skipped"),
+    "entry: a skip regex hides no failure": (GTEST, finishes("x:fail", matched="skip"), "failed"),
     "entry: exit(0) in a case": (GTEST, dies("x y:running", code=0), "failed"),
-    "entry: no case": (GTEST, finishes(""), "not_run"),
+    "entry: no case": (GTEST, finishes(""), "passed"),
+    "strict entry: no case": (STRICT, finishes(""), "not_run"),
     "entry: the skip tag hides no failure": (GTEST, finishes("x:fail", matched="tag"), "failed"),
     "strict entry: its main hides a failure": (STRICT, finishes("x:fail", code=0), "failed"),
     "strict entry: only skips": (STRICT, finishes("x:skip y:skip"), "skipped"),
@@ -69,6 +70,14 @@ def leaks(cases):
     return finishes(cases, code=23)
 
 
+def proof(verdicts, after=None):
+    """The nine trials of b, which passes alone and fails after a."""
+    trials = ["b", "a+b", "a+b", "b", "b", "a+b", "b", "a+b", "b"]
+    done = {"b": finishes("b"), "a+b": after or finishes("a b:fail")}
+    rows = [(trial, done[trial], "", then) for trial, then in pairwise(trials)]
+    return [*rows, ("b", finishes("b"), *verdicts)]
+
+
 # Settings, then a row for each process: its batch, what it did, the verdicts that it brings
 # ("?" is provisional), and the batches that it adds. The first row's batch holds all the tests.
 STORIES = {
@@ -90,17 +99,20 @@ STORIES = {
         ("a b", finishes("a:fail b"), "a=failed b=passed?", "")),
     "batch: a failure in a later round stands": ({},
         ("a b", finishes("a b a:fail b"), "b=passed?", "a"),
-        ("a", finishes("a a"), "a=failed", "")),
+        ("a", finishes("a a"), "", "b+a"),
+        ("b+a", finishes("a b a b"), "a=failed", "")),
     "batch: a case that was not selected fails": ({},
-        ("a b", finishes("a x:fail b"), "a=passed? b=passed? binary=failed", "")),
+        ("a b", finishes("a x:fail b"), "a=passed? b=passed?", ""),
+        (None, END, "binary=failed", "")),
     "batch: the first case crashes, and the rest go on": ({},
         ("a b c", dies("a:running"), "a=crashed", "b c"),
         ("b c", finishes("b c"), "b=passed c=passed", "")),
     "batch: exit(0) in a case": ({},
         ("a b", dies("a:running", code=0), "a=failed", "b"),
         ("b", finishes("b"), "b=passed", "")),
-    "batch: a hang is not run again": ({},
-        ("a b c", stopped("a b:running"), "a=passed? b=timeout", "c"),
+    "batch: a hang after others runs again alone": ({},
+        ("a b c", stopped("a b:running"), "a=passed?", "b | c"),
+        ("b", stopped("b:running"), "b=timeout", ""),
         ("c", finishes("c"), "c=passed", "")),
     "batch: a crash between cases is the open suite's": ({},
         ("a B.a B.b C.a", dies("a", open_suite="B"), "a=passed? B.a=crashed B.b=crashed", "C.a"),
@@ -127,7 +139,27 @@ STORIES = {
         ("b", dies("b:running"), "b=crashed", "")),
     "after others: passing alone forgives nothing": ({},
         ("a b", finishes("a b:fail"), "a=passed?", "b"),
-        ("b", finishes("b"), "b=failed", "")),
+        ("b", finishes("b"), "", "a+b"),
+        ("a+b", finishes("a b"), "b=failed", "")),
+    "after others: cases that shared a process before stay red": ({},
+        ("a b", finishes("a b:fail"), "a=passed?", "b"),
+        *proof(("b=failed", ""))),
+    "after others: a proof clears an entry": (ONE,
+        ("a b", finishes("a b:fail"), "", "b"),
+        *proof(("b=passed", "a")),
+        ("a", finishes("a"), "a=passed", "")),
+    "after others: a proof clears an entry that hung": (ONE,
+        ("a b", stopped("a b:running"), "", "b"),
+        *proof(("b=passed", "a"), stopped("a b:running")),
+        ("a", finishes("a"), "a=passed", "")),
+    "after others: an entry without a proof fails": (ONE,
+        ("a b", finishes("a b:fail"), "", "b"),
+        ("b", finishes("b"), "", "a+b"),
+        ("a+b", finishes("a b"), "a=passed? b=failed", "")),
+    "after others: a proof that the run cuts short is none": (ONE,
+        ("a b", finishes("a b:fail"), "", "b"),
+        ("b", finishes("b"), "", "a+b"),
+        ("a+b", END, "a=passed? b=failed", "")),
     "after others: the failure outlives the run": ({},
         ("a b", dies("a b:running"), "a=passed?", "b"),
         ("b", END, "b=crashed", "")),
@@ -144,11 +176,12 @@ STORIES = {
         ("c", finishes("c:fail"), "c=failed", ""),
         ("d", finishes("d"), "d=passed", "")),
     "doubt: it skips again": ({},
-        ("a b", stopped("a:unclear b:running"), "b=timeout", "a"),
+        ("a b", stopped("a:unclear b:running"), "", "a | b"),
+        ("b", stopped("b:running"), "b=timeout", ""),
         ("a", finishes("a:skip"), "a=skipped", "")),
     "doubt: it passes, so it had failed": ({},
-        ("a b", stopped("a:unclear b:running"), "b=timeout", "a"),
-        ("a", finishes("a"), "", "a"),
+        ("a b", stopped("a:unclear b:running"), "", "a | b"),
+        ("b", stopped("b:running"), "b=timeout", ""),
         ("a", finishes("a"), "a=failed", "")),
 
     "retries: flaky": (RETRY,
@@ -162,17 +195,13 @@ STORIES = {
         ("a", finishes("a:skip"), "a=failed", "")),
     "retries: none for what cannot start": (RETRY,
         ("a", refused(), "a=not_run", "")),
-    "retries: the source's own": (COMMAND | {"own_retries": 1},
-        ("a", exits(1), "", "a"),
-        ("a", exits(0), "a=flaky", "")),
-    "retries: the flag beats the source": (COMMAND | {"own_retries": 1, "retries": 0},
-        ("a", exits(1), "a=failed", "")),
     "retries: only after a timeout": ({"retries": 2, "only_after_timeout": True},
         ("a", stopped("a:running"), "", "a"),
         ("a", finishes("a:fail"), "a=failed", "")),
     "retries: a flaky neighbour hides no leak": (RETRY,
-        ("a b", finishes("a b:fail"), "", "a | b"),
-        ("b", finishes("b"), "b=flaky", ""),
+        ("a b", finishes("a b:fail"), "", "b"),
+        ("b", finishes("b"), "", "a+b"),
+        ("a+b", finishes("a b"), "b=flaky", "a"),
         ("a", leaks("a"), "", "a"),
         ("a", leaks("a"), "a=failed", "")),
     "repeats: each must pass": ({"repeat": 2},
@@ -227,7 +256,7 @@ def test_a_story(story):
     play(story[0], story[1:])
 
 
-# Known wrong greens: the first process fails after its last case, and no verdict says so.
+# The first process fails after its last case, and what follows hides the cause.
 FORGOTTEN = {
     "a half loses its node": ({},
         ("a b", leaks("a b")), ("a", stopped("a:running", "lost"))),
@@ -238,7 +267,6 @@ FORGOTTEN = {
 }  # fmt: skip
 
 
-@pytest.mark.xfail(strict=True, raises=AssertionError, reason="the judge forgets the fault")
 @pytest.mark.parametrize("story", FORGOTTEN.values(), ids=FORGOTTEN)
 def test_a_fault_at_exit_is_not_forgotten(story):
     settings, *rows = story
@@ -256,8 +284,8 @@ def play(settings, rows):
     bench = Bench(rows[0][0], **settings)
     bench.plan(rows[0][0])
     for batch, event, verdicts, further in rows:
-        known, waiting = len(bench.verdicts), len(bench.queue) - 1
-        assert bench.may_start(batch) == (event != OVER_BUDGET)
+        known, waiting = len(bench.verdicts), max(0, len(bench.queue) - 1)
+        assert event == END or bench.may_start(batch) == (event != OVER_BUDGET)
         if event == END:
             bench.close()
         elif event == TURNED_AWAY:

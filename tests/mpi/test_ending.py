@@ -7,9 +7,8 @@ import subprocess
 import pytest
 
 from harness import is_alive, wait_until
-from proctor.launchers.mpi import launch
-from proctor.launchers.mpi.session import RankSession
-from proctor.model.test import Mpi
+from proctor.launchers.mpi import attempt
+from proctor.model.test import Command, Mpi
 
 BEFORE_INIT = {"env_variables": {"EARLY": "hang"}}
 TWO_HOSTS = {"num_ranks": 2, "num_nodes": 2, "num_gpus": 0}
@@ -53,12 +52,10 @@ def lone_rank(tmp_path):
     """A supervised rank whose launcher does nothing to end it."""
 
     def start():
-        mpi = Mpi(1)
-        session = RankSession(mpi, tmp_path)
-        argv = ["sh", "-c", f"setsid sleep 600 & echo $! $$ > {tmp_path}/pids; exec sleep 600"]
-        command = launch.command_line(mpi, argv, {}, tmp_path, False)
-        process = subprocess.Popen(command[3:], start_new_session=True)
-        wait_until(lambda: session.tick() or pids())
+        argv = ("sh", "-c", f"setsid sleep 600 & echo $! $$ > {tmp_path}/pids; exec sleep 600")
+        session = attempt.Attempt(Mpi(1), tmp_path / "ranks", Command(argv), {}, "")
+        process = subprocess.Popen(session.supervisor, start_new_session=True)
+        wait_until(lambda: session.renew_lease() or pids())
         return session, process
 
     def pids():
@@ -70,17 +67,17 @@ def lone_rank(tmp_path):
 
 
 def test_a_rank_ends_when_proctor_falls_silent(lone_rank, monkeypatch):
-    monkeypatch.setattr(launch, "LEASE_SECONDS", 2)
+    monkeypatch.setattr(attempt, "LEASE_SECONDS", 2)
     session, process = lone_rank()
     assert process.wait(30) == -signal.SIGTERM
-    assert session.finished()
+    assert session.has_ended()
 
 
 def test_a_rank_ends_when_told_through_the_folder(lone_rank):
     session, process = lone_rank()
-    assert not session.finished()
+    assert not session.has_ended()
     session.stop()
-    wait_until(session.finished)
+    wait_until(session.has_ended)
     process.wait(30)
 
 
@@ -88,6 +85,6 @@ def test_children_end_when_the_launcher_kills_the_ranks_group(lone_rank):
     session, process = lone_rank()
     os.killpg(process.pid, signal.SIGKILL)
     process.wait(30)
-    wait_until(session.finished)
-    [record] = session.collect()
+    wait_until(session.has_ended)
+    [record] = session.ranks()
     assert (record.ended, record.code) == (True, None)

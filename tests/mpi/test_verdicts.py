@@ -1,68 +1,65 @@
-"""The judge alone, on records that are hard to bring about."""
+"""The judge alone, on ranks that are hard to bring about."""
 
 from hypothesis import given
 from hypothesis import strategies as st
 
-from proctor.judging.ranks import case_counts, refine
-from proctor.launchers.mpi.records import CaseFailure, Cases, RankRecord
-from proctor.model.test import Status
+from proctor.judging.entries import judge_entry
+from proctor.model.evidence import CaseRun, Ending, Outcome, Rank, Stop, Trace
+from proctor.model.test import GREEN, Cases, Command, Recipe, Status, Test, Watch
 
-GREEN = (Status.PASSED, Status.SKIPPED)
-
-
-def finished(rank, **cases):
-    return RankRecord(rank, "a", ended=True, code=0, cases=Cases(complete=True, **cases))
+EXITS = [{}, {"code": 1}, {"code": -11}, {"stop": Stop.TIME_LIMIT}]
 
 
-cases = st.builds(
-    Cases,
-    complete=st.booleans(),
-    passed=st.integers(0, 1),
-    skipped=st.integers(0, 1),
-    failures=st.lists(
-        st.builds(CaseFailure, st.just("A.b"), st.just(""), st.booleans()), max_size=1
-    ),
-)
-records = st.builds(
-    RankRecord,
-    st.just(1),
-    st.just("b"),
-    ended=st.just(True),
-    code=st.sampled_from([0, 0, 0, 1, -11, None]),
-    cases=st.none() | cases,
+def judged(ranks, has_cases=True, **ending):
+    cases = Cases("gtest", "/bin/unit", promised=True) if has_cases else None
+    test = Test("t", "t", "s", "t", Recipe(Command(("/bin/unit",)), cases=cases))
+    return judge_entry(test, Outcome(1, ranks=ranks, watch=Watch.EVENTS, **ending))
+
+
+def finished(number, *endings, message=""):
+    cases = [CaseRun(f"A.c{at}", ending, 0.0, message) for at, ending in enumerate(endings)]
+    trace = Trace(True, cases, passed=Ending.FAILED not in endings)
+    return Rank(number, "a", ended=True, code=0, trace=trace)
+
+
+runs = st.builds(CaseRun, st.just("A.c0"), st.sampled_from(Ending), st.just(0.0))
+traces = st.builds(
+    Trace, st.just(True), st.lists(runs, max_size=1), passed=st.none() | st.booleans()
 )
 
 
-@given(st.sampled_from([Status.PASSED, Status.FAILED, Status.CRASHED, Status.TIMEOUT]), records)
-def test_green_needs_the_launcher_and_every_rank(status, other):
-    verdict, _ = refine(status, "", [finished(0, passed=1), other], True)
-    results = other.cases
-    sound = results and results.complete and not results.failures
-    ran = sound and results.passed + results.skipped > 0
-    assert (verdict in GREEN) == bool(status is Status.PASSED and other.code == 0 and ran)
+@given(st.sampled_from(EXITS), st.sampled_from([0, 0, 0, 1, -11, None]), traces | st.builds(Trace))
+def test_green_needs_the_launcher_and_every_rank(ending, code, trace):
+    verdict = judged([finished(0, Ending.PASSED), Rank(1, "b", True, code, trace=trace)], **ending)
+    ran = trace.passed and trace.cases and trace.cases[0].ending < Ending.FAILED
+    assert (verdict.status in GREEN) == bool(not ending and code == 0 and ran)
 
 
 def test_a_rank_that_never_started_fails_even_a_plain_program():
-    ranks = [RankRecord(0, "a", ended=True, code=0), RankRecord(1)]
-    status, message = refine(Status.PASSED, "", ranks, False)
+    status, message, _ = judged([Rank(0, "a", ended=True, code=0), Rank(1)], has_cases=False)
     assert status is Status.FAILED
     assert "rank 1: never started" in message
 
 
 def test_a_host_that_does_not_answer_is_named():
-    status, message = refine(Status.TIMEOUT, "timed out", [RankRecord(0, "node7")], True)
+    status, message, _ = judged([Rank(0, "node7")], stop=Stop.TIME_LIMIT)
     assert status is Status.TIMEOUT
     assert "rank 0: host node7 did not confirm that it has ended" in message
 
 
 def test_a_message_stays_short_for_a_thousand_ranks():
-    ranks = [finished(n, failures=[CaseFailure("A.b", f"got {n % 50}")]) for n in range(1000)]
-    _, message = refine(Status.FAILED, "", ranks, True)
+    _, message, _ = judged(
+        [finished(n, Ending.FAILED, message=f"got {n % 50}") for n in range(1000)]
+    )
     assert message.startswith("rank 0, rank 50, ")
     assert len(message.splitlines()) <= 13
 
 
 def test_a_case_counts_once_however_many_ranks_ran_it():
-    failing = finished(1, passed=2, skipped=2, failures=[CaseFailure("A.b", "")])
-    counts = case_counts([finished(0, passed=4, skipped=1), failing])
-    assert counts == {"passed": 3, "failed": 1, "skipped": 1}
+    passed, skipped, failed = Ending.PASSED, Ending.SKIPPED, Ending.FAILED
+    ranks = [
+        finished(0, passed, passed, passed, skipped),
+        finished(1, passed, skipped, failed, skipped),
+    ]
+    counts = judged(ranks).details.measurements
+    assert counts == {"cases passed": "2", "cases failed": "1", "cases skipped": "1"}

@@ -25,7 +25,7 @@ def test_one_earlier_case_is_found_and_the_command_shows_it(proctor, puppet):
     binary = puppet(suite("if=x fail", c17="mark=x"), name="my tests")
     assert proctor.run(binary, "-j1").statuses["Z.victim"] == "failed"
     # In this run it has a process of its own, so the batch has to come from the one before.
-    assert proctor.run(binary, "-j1").code == 0
+    assert proctor.run(binary, "-j1", "--isolate").code == 0
     binary.forget()
 
     run = proctor("bisect", "Z.victim")

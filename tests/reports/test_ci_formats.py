@@ -10,7 +10,6 @@ from markdown_it import MarkdownIt
 from harness import wait_until
 from proctor.model.results import Result, RunInfo, make_report
 from proctor.model.test import Status
-from proctor.options import Options
 from proctor.reports import junit
 
 WOBBLES = 'add_test(wobbles sh -c "test -e seen || { touch seen; exit 1; }")'
@@ -103,7 +102,7 @@ def test_junit_is_valid_and_red_whenever_the_run_is(tests, errors, complete, exi
         for number, (name, suite, status, message) in enumerate(tests)
     ]
     run = RunInfo(complete=complete, exit_code=exit_code, plan="", errors=errors)
-    root = checked(junit.render(make_report(run, results, []), Options()))
+    root = checked(junit.render(make_report(run, results, [])))
     green = all(one.status in (Status.PASSED, Status.SKIPPED, Status.FLAKY) for one in results)
     assert is_red(root) == (not green or not complete or bool(errors) or exit_code != 0)
 

@@ -10,8 +10,8 @@ import pytest
 from harness import PROCTOR, clean_environment
 from proctor.model.results import Result
 from proctor.model.test import Status
-from proctor.options import Options
 from proctor.reports import console
+from proctor.settings.parts import Reporting
 
 COLOUR = re.compile(r"\x1b\[[0-9;]*m")
 
@@ -110,8 +110,12 @@ def test_how_much_is_shown(proctor, tree, flags, passing_line, passing_output, f
 
 def test_flaky_tests_leaks_and_isolated_cases_are_named(proctor, puppet, tree):
     binary = puppet(["A.spoils mark=x", "A.victim if=x fail"])
-    proctor.run(binary, "-j1")
-    assert re.search(r"process of their own.*\n  A\.victim", proctor.run(binary, "-j1").stdout)
+    entries = (
+        f"add_test({case} {binary} --gtest_filter={case})" for case in ("A.spoils", "A.victim")
+    )
+    folder = tree(*entries, name="ordered")
+    assert re.search(r"order of cases:\n  A\.victim.*after A.spoils", proctor.run(folder).stdout)
+    assert re.search(r"process of their own.*\n  A\.victim", proctor.run(folder).stdout)
 
     folder = tree(
         'add_test(wobbles sh -c "test -e seen || { touch seen; exit 1; }")',
@@ -166,7 +170,7 @@ def test_a_reader_that_leaves_does_not_stop_the_run(proctor, puppet):
 def test_slow_tests_give_signs_of_life_ever_less_often(monkeypatch, capsys, tmp_path):
     now = 0
     monkeypatch.setattr(console.time, "monotonic", lambda: now)
-    plain = console.Console(Options(), tmp_path)
+    plain = console.Console(Reporting(), tmp_path)
     plain.start(5, 1)
     for now in range(201):
         plain.progress([console.Running("Big.gemm", now, "node3")], 2, 300 - now)
@@ -182,7 +186,7 @@ def test_a_provisional_pass_that_is_settled_counts_once(capsys, tmp_path):
     def result(name, status, provisional=False):
         return Result(name, name, "suite", status, 0.0, 1, "", provisional=provisional)
 
-    plain = console.Console(Options(), tmp_path)
+    plain = console.Console(Reporting(), tmp_path)
     plain.start(3, 1)
     plain.results([result("a", Status.PASSED, True), result("b", Status.PASSED, True)])
     plain.results([result("a", Status.PASSED), result("b", Status.FAILED)])

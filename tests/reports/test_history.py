@@ -85,9 +85,7 @@ def test_history_without_runs_or_with_a_bad_regex(proctor, tmp_path):
 def test_not_having_started_says_nothing_of_a_later_failure(history, past, known):
     for run, verdict in enumerate(past):
         history.record("here", [result("a", verdict)], {}, run)
-    failure = result("a", "F")
-    stored.mark_known([failure], history.recall("here"))
-    assert (failure.details or Details()).known is known
+    assert history.recall("here").knows(result("a", "F")) is known
 
 
 def test_only_a_final_verdict_clears_a_failure(history):

@@ -3,12 +3,13 @@
 import shutil
 
 import pytest
+from msgspec.structs import replace
 from playwright.sync_api import expect, sync_playwright
 
 from proctor.model.results import Process, Result, RunInfo, make_report
 from proctor.model.test import Status
-from proctor.options import Options
 from proctor.reports.files import write_reports
+from proctor.settings.parts import Reporting
 
 expect.set_options(timeout=30_000)
 
@@ -123,7 +124,7 @@ def test_the_timeline_has_a_lane_for_each_gpu_or_worker(proctor, puppet, show):
 
 def write_page(tmp_path, results, processes, duration):
     run = RunInfo(complete=True, exit_code=1, plan="", duration=duration)
-    write_reports(make_report(run, results, processes), Options(html=f"{tmp_path}/report.html"))
+    write_reports(make_report(run, results, processes), Reporting(html=f"{tmp_path}/report.html"))
 
 
 def test_a_lane_shows_start_up_work_failure_and_idle_time(tmp_path, show):
@@ -160,8 +161,10 @@ def test_a_huge_run_builds_few_elements_and_every_test_can_be_found(tmp_path, sh
         Result(str(n), f"Huge.case/{n}", "huge", Status.PASSED, n / 1e3, 1, "", process=n // 100)
         for n in range(200_000)
     ]
-    for result in results[::10]:
-        result.status, result.message = Status.FAILED, f"huge.cpp:{result.process}: wrong"
+    results[::10] = [
+        replace(one, status=Status.FAILED, message=f"huge.cpp:{one.process}: wrong")
+        for one in results[::10]
+    ]
     processes = [Process(n, "huge", n % 8, n // 8, n // 8 + 1, 100) for n in range(2000)]
     write_page(tmp_path, results, processes, duration=250)
     assert (tmp_path / "report.html").stat().st_size < 15_000_000

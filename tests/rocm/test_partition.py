@@ -8,15 +8,15 @@ import msgspec
 import pytest
 
 from proctor.model.results import Result, RunInfo, make_report
-from proctor.model.test import Command, Extras, Links, Recipe, Status, Test
+from proctor.model.test import Command, Links, Recipe, Role, Status, Test
 from proctor.planning.shards.divide import divide
 
 RECIPE = Recipe(Command(("true",)))
 
 
 def make_test(name, entry=None, preflight=False, **links):
-    links, extras = Links(**links), Extras(preflight=preflight)
-    return Test(name, name, "s", entry or name, RECIPE, links=links, extras=extras)
+    links, role = Links(**links), Role.PREFLIGHT if preflight else Role.TEST
+    return Test(name, name, "s", entry or name, RECIPE, links=links, role=role)
 
 
 def write_timings(path, durations):
@@ -59,7 +59,7 @@ def must_accompany(test, other):
     fixtures = {*other.links.sets_up, *other.links.cleans_up}
     cleans_up_after = set(links.cleans_up) & set(other.links.requires)
     return (
-        other.extras.preflight
+        other.is_preflight
         or (other.entry != test.entry and bool(fixtures & set(links.requires)))
         or (other.entry in links.depends and not cleans_up_after)
     )
@@ -76,7 +76,7 @@ def test_shards_partition_any_selection_exactly(tmp_path):
         times = Counter(test.id for mine, _, _ in shards for test in mine)
         assert times.keys() == {test.id for test in tests}, seed
         for test in tests:
-            if not (test.links.sets_up or test.links.cleans_up or test.extras.preflight):
+            if not (test.links.sets_up or test.links.cleans_up or test.is_preflight):
                 assert times[test.id] == 1, seed
         for mine, plan, record in shards:
             absent = [test for test in tests if test not in mine]

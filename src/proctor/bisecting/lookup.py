@@ -10,7 +10,8 @@ from msgspec.structs import replace
 
 from proctor.model.errors import ProctorError
 from proctor.state import journal
-from proctor.state.journal import Recorded, Suspicion
+from proctor.state.records import Suspicion
+from proctor.state.run_state import RunState
 
 
 def find_suspicion(state_dir: Path, name: str) -> Suspicion:
@@ -37,7 +38,7 @@ def find_suspicion(state_dir: Path, name: str) -> Suspicion:
     )
 
 
-def _latest_first(state_dir: Path) -> Iterator[Recorded]:
+def _latest_first(state_dir: Path) -> Iterator[RunState]:
     # Both the run folders and the links to those that -o put elsewhere.
     journals = {path.resolve() for path in state_dir.glob(f"*/*/{journal.FILE_NAME}")}
     if not journals:

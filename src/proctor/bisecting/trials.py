@@ -5,28 +5,32 @@ from pathlib import Path
 
 from proctor.bisecting.search import Cases
 from proctor.execution.executor import Executor
-from proctor.execution.jobs import Job, Outcome, Watch
-from proctor.frameworks.gtest.arguments import FILTER_FLAG, with_flags
-from proctor.frameworks.gtest.filters import filter_for
-from proctor.frameworks.gtest.listing import list_cases
-from proctor.judging.findings import read_batch
+from proctor.execution.jobs import Job
+from proctor.judging.findings import read
+from proctor.launchers.commands import command_line, selection_of
+from proctor.launchers.listing import framework_of, take_listing
+from proctor.model import test as model
 from proctor.model.errors import ProctorError
-from proctor.model.test import FAILURES, GoogleTest, Limit, Recipe, Status, Test
-from proctor.state.journal import Suspicion
+from proctor.model.evidence import Outcome
+from proctor.model.test import FAILURES, Limit, Recipe, Status, Test, Watch
+from proctor.model.work import Batch
+from proctor.state.records import Suspicion
 
 
 class Trials:
     def __init__(self, suspicion: Suspicion, timeout: float | None, scratch: Path) -> None:
         command = suspicion.command
-        gtest = GoogleTest(command.argv[0], filter_position=suspicion.filter_position)
+        program = suspicion.program or command.argv[0]
         self.runs: list[tuple[Cases, Status]] = []
         self._case = suspicion.case
-        self._recipe = Recipe(command, gtest=gtest)
+        self._recipe = Recipe(command, cases=model.Cases(suspicion.framework, program))
         self.limit = Limit(suspicion.limit if timeout is None else timeout, includes_startup=False)
-        self._listed = sorted(list_cases(self._recipe))
-        if self._case not in self._listed:
+        widened = model.Cases(suspicion.framework, program, framework_of(self._recipe).widened())
+        listing = take_listing(Recipe(command, cases=widened))
+        self._listed = sorted(listing.names) if listing.is_complete else []
+        if listing.is_complete and self._case not in self._listed:
             raise ProctorError(
-                f"{gtest.binary} no longer has the case {self._case}; run the tests again"
+                f"{program} no longer has the case {self._case}; run the tests again"
             )
         (scratch / "logs").mkdir()
         self._scratch = scratch
@@ -34,12 +38,13 @@ class Trials:
 
     def status_after(self, cases: Cases) -> Status:
         """`not_run` if the process ended before the case, which it may with only some others."""
+        tests = self._tests(cases)
+        selection, taken = selection_of(tests, self._listed)
         job = Job(
-            len(self.runs) + 1, self._case, self._recipe, self.limit, self._filter(cases),
+            len(self.runs) + 1, self._case, self._recipe, self.limit, selection, taken,
             Watch.EVENTS, limit_each_case=True,
         )  # fmt: skip
-        tests = [Test(case, case, "", case, self._recipe, case) for case in (*cases, self._case)]
-        findings = read_batch(tests, self._run(job))
+        findings = read(Batch(tests[:taken]), self._run(job))
         own = (found.verdict.status for found in findings.cases if found.test.case == self._case)
         status = next(own, Status.NOT_RUN)
         self.runs.append((cases, status))
@@ -56,20 +61,22 @@ class Trials:
         changes = dict(command.env)
         words = [word for name, value in changes.items() if value is None for word in ("-u", name)]
         words += [f"{name}={value}" for name, value in changes.items() if value is not None]
-        argv = with_flags(self._recipe, [FILTER_FLAG + self._filter(cases)])
+        argv = command_line(self._tests(cases), self._listed)
         line = shlex.join(["env", *words, *argv] if words else argv)
         return f"(cd {shlex.quote(command.cwd or '.')} && {line})"
 
-    def _filter(self, cases: Cases) -> str:
-        return filter_for([*cases, self._case], self._listed)
+    def _tests(self, cases: Cases) -> list[Test]:
+        """The suspect comes first, since a selection may not hold all."""
+        names = (self._case, *reversed(cases))
+        return [Test(case, case, "", "", self._recipe, case) for case in names]
 
     def _run(self, job: Job) -> Outcome:
         self._executor.start(job)
         while not (outcomes := self._executor.wait(1.0)):
             pass
         outcome = outcomes[0]
-        if outcome.refusal:
-            raise ProctorError(f"cannot run {self._case}: {outcome.refusal}")
+        if problem := outcome.refusal or outcome.fault:
+            raise ProctorError(f"cannot run {self._case}: {problem}")
         if outcome.log:
             (self._scratch / outcome.log).unlink()
         return outcome

@@ -1,1 +1,1 @@
-"""Finding what silently weakens a suite, without running its tests."""
+"""Remark what silently weakens a suite, without running its tests."""

@@ -1,30 +1,38 @@
 """Holding the filters of tests against the cases that their binaries have."""
 
 from collections.abc import Collection, Iterator, Sequence
+from pathlib import Path
 
 from msgspec.structs import replace
 
-from proctor.checking.findings import Finding, follows_others, mistake, note
-from proctor.frameworks.gtest.arguments import is_on, setting
-from proctor.frameworks.gtest.filters import is_disabled, matcher
-from proctor.frameworks.gtest.listing import list_cases
+from proctor.checking.mistakes import Remark, follows_others, mistake, note
+from proctor.frameworks.base import Framework, Words
+from proctor.launchers.listing import framework_of, listing_command, take_listing
 from proctor.model.errors import ProctorError
-from proctor.model.test import Command, Test
+from proctor.model.test import Command, Recipe, Role, Test
 
 
 class Cases:
-    """One listing of a binary."""
+    """One listing of a program."""
 
-    def __init__(self, names: Sequence[str]) -> None:
-        self.names = dict.fromkeys(names)
-        self._selections: dict[str, list[str]] = {}
+    def __init__(self, recipe: Recipe) -> None:
+        self.framework: Framework = framework_of(recipe)
+        self.names = take_listing(recipe).names
+        self.disabled = self.framework.disabled(Command(()), self.names)
+        self._known = set(self.names)
+        self._selections: dict[Words, list[str]] = {}
 
-    def matching(self, text: str) -> list[str]:
-        if not any(mark in text for mark in "*?:-"):
-            return [text] if text in self.names else []
-        if text not in self._selections:
-            self._selections[text] = list(filter(matcher(text), self.names))
-        return self._selections[text]
+    def of(self, test: Test) -> list[str]:
+        if test.case in self._known:
+            return [test.case]
+        if test.case:
+            return [name for name in self.names if self.framework.comes_along(test.case, name)]
+        return self.matching(test.recipe.cases.selection if test.recipe.cases else ())
+
+    def matching(self, selection: Words) -> list[str]:
+        if selection not in self._selections:
+            self._selections[selection] = self.framework.chosen(selection, self.names)
+        return self._selections[selection]
 
 
 class Survey:
@@ -36,26 +44,23 @@ class Survey:
         self._listings: dict[Command, Cases | ProctorError] = {}
         self._selections: list[tuple[str, Test, list[str]]] = []
 
-    def examine(self, test: Test) -> Iterator[Finding]:
-        gtest = test.recipe.gtest
-        if gtest is None or not gtest.recognised:
-            return
-        text = test.case or ("*" if gtest.filter is None else gtest.filter)
-        cases = self._first.get(gtest.binary)
+    def examine(self, test: Test) -> Iterator[Remark]:
+        program = test.recipe.program
         try:
-            if cases is None or not cases.matching(text):
+            cases = self._first.get(program)
+            if not (cases and test.case and cases.of(test)):
                 cases = self._list(test)
         except ProctorError as error:
-            if test.extras.only_cases:
+            if test.role is Role.PROGRAM:
                 raise
-            needs_more = follows_others(test) or test.recipe.mpi or gtest.launched
-            yield Finding(not needs_more, str(error), (test.name,))
+            needs_more = follows_others(test) or test.recipe.command.launchers
+            yield Remark(not needs_more, str(error), (test.name,))
             return
-        self._first.setdefault(gtest.binary, cases)
-        self._selections.append((gtest.binary, test, cases.matching(text)))
-        yield from _judge_filter(test, text, cases, gtest.binary)
+        self._first.setdefault(program, cases)
+        self._selections.append((program, test, cases.of(test)))
+        yield from _judge_filter(test, cases, program)
 
-    def unselected(self, tiers: Collection[str]) -> Iterator[Finding]:
+    def unselected(self, tiers: Collection[str]) -> Iterator[Remark]:
         by_entries: dict[str, set[str]] = {binary: set() for binary in self._first}
         by_tiers: dict[str, set[str]] = {binary: set() for binary in self._first}
         for binary, test, selected in self._selections:
@@ -63,7 +68,7 @@ class Survey:
             if not tiers or any(label in tiers for label in test.labels):
                 by_tiers[binary].update(selected)
         for binary, cases in self._first.items():
-            left = [c for c in cases.names if c not in by_tiers[binary] and not is_disabled(c)]
+            left = [c for c in cases.names if c not in by_tiers[binary] and c not in cases.disabled]
             if by_none := [case for case in left if case not in by_entries[binary]]:
                 yield note(f"no entry selects these cases of {binary}", *by_none)
             if outside_tiers := [case for case in left if case in by_entries[binary]]:
@@ -71,28 +76,33 @@ class Survey:
 
     def _list(self, test: Test) -> Cases:
         command = test.recipe.command
-        command = replace(command, argv=command.argv + self._extra_arguments)
-        if command not in self._listings:
+        recipe = replace(
+            test.recipe, command=replace(command, argv=command.argv + self._extra_arguments)
+        )
+        key = listing_command(recipe, Path("listing"))
+        if key not in self._listings:
             try:
-                self._listings[command] = Cases(list_cases(replace(test.recipe, command=command)))
+                self._listings[key] = Cases(recipe)
             except ProctorError as error:
-                self._listings[command] = error
-        listing = self._listings[command]
+                self._listings[key] = error
+        listing = self._listings[key]
         if isinstance(listing, ProctorError):
             raise listing
         return listing
 
 
-def _judge_filter(test: Test, text: str, cases: Cases, binary: str) -> Iterator[Finding]:
-    selected = cases.matching(text)
+def _judge_filter(test: Test, cases: Cases, binary: str) -> Iterator[Remark]:
+    used, selected = cases.framework, cases.of(test)
+    selection = test.recipe.cases.selection if test.recipe.cases else ()
+    text = test.case or (used.selection_text(selection) if selection else "*")
     if not cases.names:
         yield mistake(f"{binary} has no case at all; were its tests linked in?", test.name)
     elif not selected:
         yield mistake(f"the filter '{text}' matches no case of {binary}", test.name)
-    elif all(map(is_disabled, selected)):
-        if not is_on(setting(test.recipe.command, "also_run_disabled_tests")):
-            yield note(f"the filter '{text}' matches only disabled cases of {binary}", test.name)
-    else:
-        for pattern in filter(None, text.partition("-")[0].split(":")):
-            if not cases.matching(pattern):
+    elif used.disabled(test.recipe.command, selected).issuperset(selected):
+        yield note(f"the filter '{text}' matches only disabled cases of {binary}", test.name)
+    elif selection:
+        for part in used.selection_parts(selection):
+            if not cases.matching(part):
+                pattern = used.selection_text(part)
                 yield note(f"'{pattern}' in a filter matches no case of {binary}", test.name)

@@ -4,14 +4,14 @@ import re
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
 
-from proctor.checking.findings import Finding, mistake, note
+from proctor.checking.mistakes import Remark, mistake, note
 from proctor.model.test import Test
 from proctor.support.patterns.syntax import Anchor, BadPattern, Characters, Node, parse
 
 PERL_CLASS = re.compile(r"(?<!\\)(?:\\\\)*\\([bdDnsStwW])")
 
 
-def faulty_patterns(tests: Sequence[Test]) -> Iterator[Finding]:
+def faulty_patterns(tests: Sequence[Test]) -> Iterator[Remark]:
     for test in tests:
         rules = test.recipe.rules
         properties = {
@@ -24,11 +24,11 @@ def faulty_patterns(tests: Sequence[Test]) -> Iterator[Finding]:
             for pattern in patterns:
                 if fault := _fault(pattern):
                     text = f"{name} '{pattern}' {fault.text}"
-                    yield Finding(fault.is_mistake, text, (test.name,))
+                    yield Remark(fault.is_mistake, text, (test.name,))
 
 
 @lru_cache(maxsize=1024)
-def _fault(pattern: str) -> Finding | None:
+def _fault(pattern: str) -> Remark | None:
     try:
         tree = parse(pattern)
     except BadPattern as cause:

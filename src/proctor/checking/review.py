@@ -2,32 +2,32 @@
 
 from collections.abc import Collection, Iterator, Sequence
 
-from msgspec.structs import replace
-
 from proctor.checking import structure
 from proctor.checking.cases import Survey
-from proctor.checking.findings import Finding, merged, mistake, note
+from proctor.checking.mistakes import Remark, merged, mistake, note
 from proctor.checking.regexes import faulty_patterns
 from proctor.model.test import Test
 from proctor.sources.target import Target
 
 
-def review(target: Target, tiers: Collection[str], gtest_args: Sequence[str]) -> list[Finding]:
+def review(target: Target, tiers: Collection[str], arguments: Sequence[str]) -> list[Remark]:
     """`tiers` are the labels that count as tiers."""
-    tests = [_resolved(target, test) for test in target.tests]
-    enabled = [test for test in tests if not structure.is_disabled(test)]
+    target.audit()
+    unresolved = {test.id for test in target.tests if test.is_unresolved}
+    tests = [target.resolve(test) if test.is_unresolved else test for test in target.tests]
+    enabled = [test for test in tests if not test.is_disabled]
     used_tiers = {label for test in tests for label in test.labels if label in tiers}
     findings = [
         *map(mistake, target.mistakes),
         *structure.duplicate_names(tests),
         *structure.cycles(tests),
         *structure.fixtures_without_setup(tests),
-        *structure.obstacles(enabled),
+        *structure.obstacles(enabled, unresolved),
         *faulty_patterns(enabled),
     ]
-    survey = Survey(gtest_args)
+    survey = Survey(arguments)
     for test in enabled:
-        if test.recipe.gtest and not structure.why_unstartable(test):
+        if test.recipe.program and not structure.why_unstartable(test):
             findings += survey.examine(test)
     findings += survey.unselected(used_tiers)
     if used_tiers:
@@ -35,13 +35,8 @@ def review(target: Target, tiers: Collection[str], gtest_args: Sequence[str]) ->
     return merged(findings)
 
 
-def _resolved(target: Target, test: Test) -> Test:
-    """It stays marked, to tell a missing executable from other obstacles."""
-    return replace(target.resolve(test), extras=test.extras) if test.extras.unresolved else test
-
-
-def _outside_tiers(tests: Sequence[Test], tiers: set[str]) -> Iterator[Finding]:
+def _outside_tiers(tests: Sequence[Test], tiers: set[str]) -> Iterator[Remark]:
     for test in tests:
-        joins_by_itself = test.links.sets_up or test.links.cleans_up or test.extras.preflight
+        joins_by_itself = test.links.sets_up or test.links.cleans_up or test.is_preflight
         if tiers.isdisjoint(test.labels) and not joins_by_itself and test.case is None:
             yield note("no tier selects these entries", test.name)

@@ -1,19 +1,17 @@
 """Mistakes in how tests are named, tied together and started."""
 
 import os
-import re
 import shutil
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Sequence, Set
 
-from proctor.checking.findings import Finding, follows_others, mistake, note, suggestion
-from proctor.model.test import Command, Status, Test
+from proctor.checking.mistakes import Remark, follows_others, mistake, note, suggestion
+from proctor.launchers.base import syntax_of
+from proctor.model.test import Command, Test
 from proctor.planning.order import find_cycle
 
-LAUNCHER = re.compile(r"(mpirun|mpiexec)\S*|srun|valgrind|env")
 
-
-def duplicate_names(tests: Sequence[Test]) -> Iterator[Finding]:
+def duplicate_names(tests: Sequence[Test]) -> Iterator[Remark]:
     for (suite, name), count in Counter((test.suite, test.name) for test in tests).items():
         if count > 1:
             yield mistake(
@@ -22,7 +20,7 @@ def duplicate_names(tests: Sequence[Test]) -> Iterator[Finding]:
             )
 
 
-def cycles(tests: Sequence[Test]) -> Iterator[Finding]:
+def cycles(tests: Sequence[Test]) -> Iterator[Remark]:
     remaining = list(tests)
     while cycle := find_cycle(remaining):
         members = {test.id: test.name for test in cycle}
@@ -33,12 +31,12 @@ def cycles(tests: Sequence[Test]) -> Iterator[Finding]:
         remaining = [test for test in remaining if test.id not in members]
 
 
-def fixtures_without_setup(tests: Sequence[Test]) -> Iterator[Finding]:
+def fixtures_without_setup(tests: Sequence[Test]) -> Iterator[Remark]:
     declared = {name for test in tests for name in test.links.sets_up}
-    enabled = {name for test in tests if not is_disabled(test) for name in test.links.sets_up}
+    enabled = {name for test in tests if not test.is_disabled for name in test.links.sets_up}
     users: dict[str, list[str]] = {}
     for test in tests:
-        for fixture in set(test.links.requires) - enabled if not is_disabled(test) else ():
+        for fixture in set(test.links.requires) - enabled if not test.is_disabled else ():
             users.setdefault(fixture, []).append(test.name)
     for fixture, names in sorted(users.items()):
         if fixture in declared:
@@ -49,19 +47,15 @@ def fixtures_without_setup(tests: Sequence[Test]) -> Iterator[Finding]:
             yield mistake(text, *names)
 
 
-def obstacles(tests: Sequence[Test]) -> Iterator[Finding]:
+def obstacles(tests: Sequence[Test], unresolved: Set[str]) -> Iterator[Remark]:
     for test in tests:
         if not (reason := why_unstartable(test)):
             continue
-        is_late = test.extras.unresolved or _missing_behind_launcher(test.recipe.command)
+        is_late = test.id in unresolved or _missing_behind_launcher(test.recipe.command)
         if is_late and follows_others(test):
             yield note(f"{reason}, unless an earlier test does", test.name)
         else:
             yield mistake(reason, test.name)
-
-
-def is_disabled(test: Test) -> bool:
-    return test.obstacle is not None and test.obstacle.status is Status.SKIPPED
 
 
 def why_unstartable(test: Test) -> str | None:
@@ -82,11 +76,8 @@ def _missing_program(command: Command) -> str | None:
 
 def _missing_behind_launcher(command: Command) -> str | None:
     """If none of a launcher's words is a program, the first path that does not exist."""
-    first, *words = command.argv or ("",)
-    name = os.path.basename(first)
-    if name == "cmake" and words[:2] == ["-E", "env"]:
-        words = words[2:]
-    elif not LAUNCHER.fullmatch(name):
+    words = command.argv[3 if command.argv[1:3] == ("-E", "env") else 1 :]
+    if not syntax_of(command.argv):
         return None
     if any(word.startswith("PATH=") or _is_executable(word, command) for word in words):
         return None

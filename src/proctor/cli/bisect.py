@@ -9,30 +9,31 @@ from proctor.bisecting.search import LARGEST_SET, REPEATS, Cases, Finding, Kind,
 from proctor.bisecting.trials import Trials
 from proctor.model.errors import ExitCode
 from proctor.model.test import Status
-from proctor.options import Options
 from proctor.reports import terminal
 from proctor.reports.text import counted, one_line, span
+from proctor.settings.parts import Layer, resolve
 
 CASES_SHOWN = 20
 VERBS = {Status.TIMEOUT: "times out", Status.SKIPPED: "skips"}
 
 
-def execute(options: Options) -> int:
-    suspicion = find_suspicion(Path(options.state_dir), options.name)
+def execute(flags: Layer) -> int:
+    settings = resolve(flags)
+    suspicion = find_suspicion(Path(settings.reporting.state_dir), settings.query.name)
     name, earlier = one_line(suspicion.case), tuple(dict.fromkeys(suspicion.earlier))
     palette = terminal.Palette()
 
     def trial(cases: Cases) -> bool:
         status = trials.status_after(cases)
-        if not options.quiet:
+        if not settings.reporting.quiet:
             company = f"after {counted(len(cases), 'case')}" if cases else "alone"
             terminal.show([f"  run {len(trials.runs):>2}: {palette.status(status)} {company}"])
         return trials.is_symptom(status)
 
     with tempfile.TemporaryDirectory(prefix="proctor-bisect-") as scratch:
-        trials = Trials(suspicion, options.timeout, Path(scratch))
+        trials = Trials(suspicion, settings.execution.timeout, Path(scratch))
         terminal.show([f"{name} failed after {counted(len(earlier), 'other case')}."])
-        if trials.limit.own and not options.quiet:
+        if trials.limit.own and not settings.reporting.quiet:
             terminal.show(
                 [f"A hang takes {span(trials.limit.own)} each time; --timeout sets that."]
             )

@@ -1,10 +1,10 @@
 """`proctor check`: find mistakes in a suite without running it."""
 
-from proctor.checking.findings import Finding
+from proctor.checking.mistakes import Remark
 from proctor.checking.review import review
 from proctor.model.errors import ExitCode, NothingSelected
-from proctor.options import Options
 from proctor.reports.text import counted, one_line, printable
+from proctor.settings.parts import Layer, resolve
 from proctor.sources.discovery import load_targets
 from proctor.sources.rocm.presets import load_presets
 from proctor.sources.rocm.tiers import TIER_PREFIXES
@@ -13,18 +13,21 @@ from proctor.support import messages
 NAMES_SHOWN = 10
 
 
-def execute(options: Options) -> int:
-    targets = load_targets(options)
-    plain_tiers = load_presets(options.components).tiers
+def execute(flags: Layer) -> int:
+    settings = resolve(flags)
+    targets = load_targets(settings)
+    plain_tiers = load_presets(settings.sources.components).tiers
     tiers = {prefix + tier for prefix in TIER_PREFIXES for tier in plain_tiers}
     mistakes = notes = 0
     for target in targets:
-        findings = review(target, tiers, options.gtest_args)
-        shown = [finding for finding in findings if finding.is_mistake or not options.quiet]
+        findings = review(target, tiers, settings.sources.arguments)
+        shown = [
+            finding for finding in findings if finding.is_mistake or not settings.reporting.quiet
+        ]
         if shown and len(targets) > 1:
             messages.say(f"{one_line(target.location)}:")
         for finding in shown:
-            messages.say(_describe(finding, options.verbose))
+            messages.say(_describe(finding, settings.reporting.verbose))
         found = sum(finding.is_mistake for finding in findings)
         mistakes, notes = mistakes + found, notes + len(findings) - found
     if not mistakes and not any(target.tests for target in targets):
@@ -33,7 +36,7 @@ def execute(options: Options) -> int:
     return ExitCode.TESTS_FAILED if mistakes else ExitCode.OK
 
 
-def _describe(finding: Finding, verbose: bool) -> str:
+def _describe(finding: Remark, verbose: bool) -> str:
     names = finding.names if verbose else finding.names[:NAMES_SHOWN]
     lines = [f"{'mistake' if finding.is_mistake else 'note'}: {printable(finding.text)}"]
     lines += [f"    {one_line(name)}" for name in names]

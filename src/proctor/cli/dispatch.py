@@ -15,7 +15,7 @@ from proctor.support import messages
 READ_ONLY_COMMANDS = ("report", "merge", "history")
 
 
-def dispatch(arguments: dict[str, Any]) -> int:
+def dispatch(command: str, flags: dict[str, Any]) -> int:
     # Runs make up to millions of small records and few cycles.
     gc.set_threshold(200_000, 50, 100)
     for name in "stdin", "stdout", "stderr":
@@ -25,20 +25,17 @@ def dispatch(arguments: dict[str, Any]) -> int:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
-    if arguments["command"] in READ_ONLY_COMMANDS:
-        return _execute(arguments)
-    return guarded(lambda: _execute(arguments))
+    if command in READ_ONLY_COMMANDS:
+        return _execute(command, flags)
+    return guarded(lambda: _execute(command, flags))
 
 
-def _execute(arguments: dict[str, Any]) -> int:
+def _execute(command: str, flags: dict[str, Any]) -> int:
     try:
-        from proctor.options import Options
-
-        arguments.setdefault("state_dir", os.environ.get("PROCTOR_STATE_DIR") or ".proctor")
-        options = Options(**arguments)
-        if {"-", "/dev/stdout"} & {options.json, options.junit, options.html}:
+        flags.setdefault("state_dir", os.environ.get("PROCTOR_STATE_DIR") or ".proctor")
+        if {"-", "/dev/stdout"}.intersection(map(flags.get, ("json", "junit", "html"))):
             messages.reserve_stdout()
-        return int(import_module(f"proctor.cli.{options.command}").execute(options))
+        return int(import_module(f"proctor.cli.{command}").execute(flags))
     except ProctorError as error:
         messages.error(str(error))
         return error.exit_code

@@ -10,9 +10,9 @@ from typing import NamedTuple
 
 from proctor import __version__
 from proctor.model.errors import ExitCode, ProctorError
-from proctor.model.test import FAILURES
-from proctor.options import Options
-from proctor.sources.discovery import THEROCK_VARIABLES, load_targets
+from proctor.model.test import FAILURES, Role
+from proctor.settings.parts import Layer, Settings, resolve
+from proctor.sources.discovery import is_therock_job, load_targets
 from proctor.sources.rocm.projects import DEFAULT_ROCM_PATH
 from proctor.sources.target import Target
 from proctor.support import gpus, messages, tools
@@ -29,18 +29,19 @@ class Check(NamedTuple):
     """Describes what it found, or raises ProctorError with the cause and the remedy."""
 
 
-def execute(options: Options) -> int:
+def execute(flags: Layer) -> int:
+    settings = resolve(flags)
     messages.say(
         f"proctor {__version__}, Python {platform.python_version()}, {platform.platform()}"
     )
-    for check in _checks(options):
+    for check in _checks(settings):
         try:
             _show("found", check.subject, check.look())
         except ProctorError as error:
             _show("missing", check.subject, f"needed for {check.purpose}\n{error}")
-    if not options.targets and not any(map(os.environ.get, THEROCK_VARIABLES)):
+    if not (settings.sources.targets or is_therock_job([])):
         return ExitCode.OK
-    problems = [problem for target in load_targets(options) for problem in _examine(target)]
+    problems = [problem for target in load_targets(settings) for problem in _examine(target)]
     for problem in problems:
         _show("problem", "target", problem)
     return ExitCode.ERROR if problems else ExitCode.OK
@@ -51,7 +52,7 @@ def _show(state: str, subject: str, text: str) -> None:
     messages.say(start + text.replace("\n", "\n" + " " * len(start)))
 
 
-def _checks(options: Options) -> list[Check]:
+def _checks(settings: Settings) -> list[Check]:
     return [
         Check("ctest", "CTest trees and payloads", lambda: _tool("cmake", "ctest")),
         Check("cmake", "building a suite config's project", lambda: _tool("cmake", "cmake")),
@@ -61,7 +62,11 @@ def _checks(options: Options) -> list[Check]:
         Check("Slurm", "--slurm", _slurm),
         Check("coverage", "--coverage-report", _coverage),
         Check("debugger", "stacks of hung tests", lambda: _tool("elfutils", "eu-stack", "gdb")),
-        Check("state", "history, --last-failed and --resume", lambda: _state(options.state_dir)),
+        Check(
+            "state",
+            "history, --last-failed and --resume",
+            lambda: _state(settings.reporting.state_dir),
+        ),
     ]
 
 
@@ -132,12 +137,14 @@ def _state(name: str) -> str:
 
 def _examine(target: Target) -> Iterator[str]:
     """Shows the target, and yields what would keep its tests from running here."""
-    from proctor.frameworks.gtest.listing import list_cases
+    from proctor.launchers.listing import take_listing
 
     chosen = target.default_selection
     tests = [test for test in target.tests if chosen is None or test.id in chosen]
     try:
-        sizes = [len(list_cases(test.recipe)) for test in tests if test.extras.only_cases]
+        sizes = [
+            len(take_listing(test.recipe).names) for test in tests if test.role is Role.PROGRAM
+        ]
     except ProctorError as error:
         yield str(error)
         return
@@ -152,11 +159,11 @@ def _examine(target: Target) -> Iterator[str]:
     )
     for message, count in obstacles.most_common(OBSTACLES_SHOWN):
         yield f"{count} cannot run: {message}"
-    launchers = Counter(test.recipe.mpi.launcher for test in tests if test.recipe.mpi)
+    launchers = Counter(mpi.launcher for test in tests if (mpi := test.recipe.command.mpi))
     for launcher, count in launchers.items():
         if not shutil.which(launcher):
             yield f"{count} cannot run without {launcher}; install MPI, or use --skip-unavailable"
-    if unbuilt := [test.name for test in tests if test.extras.unresolved]:
+    if unbuilt := [test.name for test in tests if test.is_unresolved]:
         names = ", ".join(unbuilt[:OBSTACLES_SHOWN])
         _show("missing", "programs", f"of {len(unbuilt)} entries, such as {names}; build them")
     if target.mistakes:

@@ -7,10 +7,10 @@ from typing import NamedTuple
 
 from proctor.model.errors import ExitCode, ProctorError
 from proctor.model.test import Status
-from proctor.options import Options
 from proctor.reports import terminal, trends
 from proctor.reports.text import counted, one_line, span
 from proctor.reports.trends import Series
+from proctor.settings.parts import Layer, resolve
 from proctor.state.history import History
 from proctor.support.patterns.dialect import compile_pattern
 
@@ -55,12 +55,13 @@ TABLES = (
 )
 
 
-def execute(options: Options) -> int:
-    pattern = compile_pattern(options.pattern or ".")
+def execute(flags: Layer) -> int:
+    settings = resolve(flags)
+    pattern = compile_pattern(settings.query.pattern or ".")
     if pattern is None:
-        raise ProctorError(f"'{options.pattern}' is not a valid regex; write it as for -R")
-    rows = VERBOSE_ROWS if options.verbose else ROWS
-    history = History(Path(options.state_dir))
+        raise ProctorError(f"'{settings.query.pattern}' is not a valid regex; write it as for -R")
+    rows = VERBOSE_ROWS if settings.reporting.verbose else ROWS
+    history = History(Path(settings.reporting.state_dir))
     locations = history.packed_runs()
     lines = []
     for location, packed in locations.items():
@@ -73,10 +74,12 @@ def execute(options: Options) -> int:
         return ExitCode.ERROR
     if lines:
         terminal.show([*lines, LEGEND])
-    elif locations and options.pattern:
-        terminal.show([f"No test in the history matches '{one_line(options.pattern)}'."])
+    elif locations and settings.query.pattern:
+        terminal.show([f"No test in the history matches '{one_line(settings.query.pattern)}'."])
     else:
-        terminal.show([f"No runs are recorded in {options.state_dir}; `proctor run` records them."])
+        terminal.show(
+            [f"No runs are recorded in {settings.reporting.state_dir}; `proctor run` records them."]
+        )
     return ExitCode.OK
 
 

@@ -5,24 +5,27 @@ import sys
 from proctor.cli import loading
 from proctor.model.errors import ExitCode
 from proctor.model.results import SCHEMA
-from proctor.options import Options
 from proctor.planning.planner import Plan
 from proctor.reports.files import write_document
 from proctor.reports.text import counted, one_line
-from proctor.running.preview import plan_only
+from proctor.running.groundwork import Groundwork
+from proctor.settings.parts import Layer, resolve
 from proctor.support import messages
 from proctor.support.jsontext import encode_json
 
 
-def execute(options: Options) -> int:
-    if options.tokens or options.covers:
+def execute(flags: Layer) -> int:
+    settings = resolve(flags)
+    if settings.query.tokens or settings.query.covers:
         from proctor.cli import tokens
 
-        return tokens.execute(options)
-    plan = plan_only(loading.load(options), options)
-    if options.json:
-        write_document(options.json, encode_json(_document(plan)))
-    if options.json != "-":
+        return tokens.execute(settings)
+    settings = loading.settings_of(flags)
+    targets = loading.load(settings, sys.stderr)
+    plan = Groundwork(targets, settings, is_preview=True).plan()
+    if settings.reporting.json:
+        write_document(settings.reporting.json, encode_json(_document(plan)))
+    if settings.reporting.json != "-":
         several_suites = len({test.suite for test in plan.tests}) > 1
         lines = (
             f"{one_line(test.suite)}\t{one_line(test.name)}\n" if several_suites
@@ -30,7 +33,7 @@ def execute(options: Options) -> int:
             for test in plan.tests
         )  # fmt: skip
         messages.write(sys.stdout, "".join(lines))
-    if not options.quiet:
+    if not settings.reporting.quiet:
         messages.write(sys.stderr, counted(len(plan.tests), "test") + "\n")
     return ExitCode.OK
 

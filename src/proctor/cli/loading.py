@@ -3,19 +3,15 @@
 import os
 from contextlib import suppress
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, TextIO
 
+from proctor.frameworks.gtest import inherited
 from proctor.model.errors import ProctorError
-from proctor.options import Options
-from proctor.planning import inherited
-from proctor.sources.discovery import load_targets
+from proctor.settings.parts import Layer, Settings, changed, resolve
+from proctor.sources.discovery import is_therock_job, load_targets
 from proctor.sources.target import Target
 from proctor.support import messages
 
-SELECTING_OPTIONS = (
-    "include", "exclude", "labels", "exclude_labels", "gtest_filter", "test_name", "suite_name",
-    "tier", "shard", "only", "last_failed", "rerun_failed", "split", "scope", "build_config",
-)  # fmt: skip
 SELECTING_VARIABLES = ("TEST_TYPE", "SHARD_INDEX", "GTEST_SHARD_INDEX", "GTEST_FILTER")
 
 
@@ -26,41 +22,60 @@ class RunKeys(NamedTuple):
     selection: str
 
     @classmethod
-    def of(cls, options: Options) -> "RunKeys":
-        places = [os.path.abspath(target) for target in options.targets or ["."]]
+    def of(cls, settings: Settings) -> "RunKeys":
+        sources = settings.sources
+        places = [os.path.abspath(target) for target in sources.targets or ["."]]
         targets = ascii((places, os.environ.get("TEST_COMPONENT")))
-        flags = [getattr(options, name) for name in SELECTING_OPTIONS]
+        flags = changed(settings.selection), settings.building.scope, sources.build_config
         return cls(targets, ascii((targets, flags, [*map(os.environ.get, SELECTING_VARIABLES)])))
 
 
-def load(options: Options) -> list[Target]:
-    if options.seed is None and (options.resume or options.last_failed or options.rerun_failed):
-        options.seed = _last_seed(options)
-    inherited.apply_before_loading(options)
-    targets = load_targets(options)
-    inherited.apply_shard(options)
+def settings_of(flags: Layer, *defaults: Layer) -> Settings:
+    """A flag beats a variable."""
+    layers = [inherited.from_arguments(flags["arguments"]), flags]
+    # A failure's repeat command runs in the job's shell, and must not be narrowed again.
+    if "only" not in flags:
+        if is_therock_job(flags["targets"]) and "shard" not in flags:
+            from proctor.sources.rocm import therock
+
+            layers += [{"shard": shard}] if (shard := therock.shard()) else []
+        layers.append(inherited.selection(has_shard=any("shard" in layer for layer in layers)))
+    settings = resolve(*layers, *defaults)
+    asked = settings.selection
+    if settings.execution.resume or asked.last_failed or asked.rerun_failed:
+        return resolve(*layers, *defaults, {"seed": _last_seed(settings)})
+    return settings
+
+
+def load(settings: Settings, notices_to: TextIO) -> list[Target]:
+    targets = load_targets(settings)
     for target in targets:
+        if target.refusal:
+            raise target.refusal
         for mistake in target.mistakes:
             messages.warn(mistake)
+        for notice in () if settings.reporting.quiet else target.notices:
+            messages.write(notices_to, notice + "\n")
     return targets
 
 
-def earlier_run(options: Options, keys: RunKeys) -> Path:
+def earlier_run(settings: Settings) -> Path:
     from proctor.state import folders
 
-    if options.resume and options.output:
-        return Path(options.output).absolute()
-    if options.resume:
+    keys, reporting = RunKeys.of(settings), settings.reporting
+    if settings.execution.resume and reporting.output:
+        return Path(reporting.output).absolute()
+    if settings.execution.resume:
         with suppress(ProctorError):
-            return folders.last_run(Path(options.state_dir), keys.selection)
-    return folders.last_run(Path(options.state_dir), keys.targets)
+            return folders.last_run(Path(reporting.state_dir), keys.selection)
+    return folders.last_run(Path(reporting.state_dir), keys.targets)
 
 
-def _last_seed(options: Options) -> int | None:
+def _last_seed(settings: Settings) -> int | None:
     """With another seed, the cases that the last run drew would not exist."""
     from proctor.state import journal
 
     with suppress(ProctorError, OSError, ValueError):
-        pinned = journal.read(earlier_run(options, RunKeys.of(options))).run.pinned
+        pinned = journal.read(earlier_run(settings)).run.pinned
         return int(pinned[pinned.index("--seed") + 1])
     return None

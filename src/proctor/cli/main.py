@@ -18,7 +18,7 @@ def main(argv: list[str] | None = None) -> int:
 
     from proctor.cli.dispatch import dispatch
 
-    return dispatch({**arguments, "command": command, "argv": argv, "gtest_args": passed_on})
+    return dispatch(command, {**arguments, "argv": argv, "arguments": passed_on})
 
 
 def _split_at_dashes(words: list[str]) -> tuple[list[str], list[str]]:

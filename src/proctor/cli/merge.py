@@ -2,30 +2,35 @@
 
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from proctor.model.errors import ProctorError
 from proctor.model.result_file import read_report
-from proctor.model.results import Report
-from proctor.options import Options
+from proctor.model.results import Report, Result, amended
 from proctor.planning.shards.merge import Part, merge
 from proctor.reports import files
 from proctor.reports.summary import print_summary
+from proctor.settings.parts import Layer, Settings, resolve
 
 
-def execute(options: Options) -> int:
-    _spare_shards(options)
-    files.check_writable(options)
-    parts = [Part(file, _read(Path(file))) for file in options.result_files]
-    report = merge(parts, options.fail_on_flaky)
-    report.run.command = ["proctor", *options.argv]
+def execute(flags: Layer) -> int:
+    settings = resolve(flags)
+    _spare_shards(settings)
+    files.check_writable(settings)
+    parts = [Part(file, _read(Path(file))) for file in settings.query.result_files]
+    report = merge(parts, settings.execution.fail_on_flaky, settings.query.same_build)
+    report.run.command = ["proctor", *settings.argv]
     report.run.cwd = str(Path.cwd())
-    print_summary(report, options)
-    files.write_reports(report, options)
+    print_summary(report, settings.reporting)
+    files.write_reports(report, settings.reporting)
     return report.run.exit_code
 
 
-def _spare_shards(options: Options) -> None:
+def _spare_shards(settings: Settings) -> None:
     """`proctor merge --json *.json` must not cost the user the first shard's result."""
-    for path in filter(None, (options.json, options.junit, options.html)):
+    for path in filter(
+        None, (settings.reporting.json, settings.reporting.junit, settings.reporting.html)
+    ):
         try:
             shard = read_report(path).run.shard if Path(path).is_file() else None
         except ProctorError:
@@ -41,12 +46,16 @@ def _read(file: Path) -> Report:
     """Paths become absolute, since the shards have different run folders."""
     report = read_report(file)
     folder = _run_folder(file.absolute(), report)
-    for result in report.tests:
-        if result.log:
-            result.log = str(Path(folder, result.log))
-        if result.details:
-            result.details.attachments = [str(folder / path) for path in result.details.attachments]
+    report.tests = [_within(folder, result) for result in report.tests]
     return report
+
+
+def _within(folder: Path, result: Result) -> Result:
+    if result.details and result.details.attachments:
+        result = amended(
+            result, attachments=[str(folder / one) for one in result.details.attachments]
+        )
+    return replace(result, log=str(folder / result.log)) if result.log else result
 
 
 def _run_folder(file: Path, report: Report) -> Path:

@@ -1,4 +1,4 @@
-"""The commands and their flags. Destinations are the fields of `options.Options`."""
+"""The commands and their flags. Destinations are the fields of `settings.parts`."""
 
 import argparse
 
@@ -35,6 +35,14 @@ UNSUPPORTED_OPTIONS = (
     "--results-dir", "--run-label", "--tag", "--tags", "--db-timeout", "--rccl-build-type",
     "--exec-mode",
 )  # fmt: skip
+
+
+class _Config(argparse.Action):
+    """A TARGET that is a suite config, whatever its name."""
+
+    def __call__(self, _: object, given: argparse.Namespace, file: object, *__: object) -> None:
+        for name in self.dest, "configs":
+            setattr(given, name, [*getattr(given, name, ()), file])
 
 
 def top_parser() -> argparse.ArgumentParser:
@@ -77,7 +85,7 @@ def _targets(parser: argparse.ArgumentParser) -> None:
     )  # fmt: skip
     add = parser.add_argument_group("targets").add_argument
     add("--test-dir", dest="named_targets", action="append", metavar="DIR", help="a CTest folder")
-    add("-c", "--config", dest="named_targets", action="append", metavar="FILE",
+    add("-c", "--config", dest="named_targets", action=_Config, metavar="FILE",
         help="a suite config")  # fmt: skip
     add("-C", "--build-config", metavar="CONFIG", help="the CMake configuration, such as Release")
     add("--components", metavar="FILE", help="more TheRock components and project presets")
@@ -93,7 +101,12 @@ def _selection(parser: argparse.ArgumentParser) -> None:
         help="only tests with a matching label; if repeated, all must match")  # fmt: skip
     add("-LE", "--label-exclude", dest="exclude_labels", action="append", metavar="REGEX",
         help="no tests with a matching label; if repeated, all must match")  # fmt: skip
-    add("--gtest_filter", metavar="FILTER", help="only the cases that GoogleTest would select")
+    add(
+        "--gtest_filter",
+        dest="filter",
+        metavar="FILTER",
+        help="only the cases that GoogleTest would select",
+    )
     add("--test-name", metavar="GLOBS", help="whole names joined by ':'; a leading '-' excludes")
     add("--suite-name", metavar="GLOBS", help="the same, for suites")
     add("--tier", metavar="TIER", help="quick, standard, comprehensive or full")
@@ -193,6 +206,8 @@ def _report(parser: argparse.ArgumentParser) -> None:
 def _merge(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("result_files", nargs="+", metavar="RESULT.json")
     parser.add_argument("--fail-on-flaky", action="store_true", help="a flaky test fails the merge")
+    parser.add_argument("--same-build", action="store_true",
+                        help="shards of different builds fail the merge")  # fmt: skip
 
 
 def _history(parser: argparse.ArgumentParser) -> None:

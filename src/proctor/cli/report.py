@@ -5,23 +5,24 @@ from pathlib import Path
 from proctor.model.errors import ExitCode
 from proctor.model.result_file import read_report
 from proctor.model.results import Report
-from proctor.options import Options
 from proctor.reports import files, outcome
 from proctor.reports.summary import print_summary
+from proctor.settings.parts import Layer, Settings, resolve
 from proctor.state import folders, journal
 
 
-def execute(options: Options) -> int:
-    files.check_writable(options)
-    report = _read(options)
-    print_summary(report, options)
-    files.write_reports(report, options)
-    passed = outcome.verdict(report, outcome.failures(report, options)) == "passed"
+def execute(flags: Layer) -> int:
+    settings = resolve(flags)
+    files.check_writable(settings)
+    report = _read(settings)
+    print_summary(report, settings.reporting)
+    files.write_reports(report, settings.reporting)
+    passed = outcome.verdict(report, outcome.failures(report)) == "passed"
     return ExitCode.OK if passed else ExitCode.TESTS_FAILED
 
 
-def _read(options: Options) -> Report:
-    if options.run_folder is None:
-        return journal.read_report(folders.last_run(Path(options.state_dir)))
-    place = Path(options.run_folder)
+def _read(settings: Settings) -> Report:
+    if settings.query.run_folder is None:
+        return journal.read_report(folders.last_run(Path(settings.reporting.state_dir)))
+    place = Path(settings.query.run_folder)
     return read_report(place) if place.is_file() else journal.read_report(place)

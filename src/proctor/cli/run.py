@@ -2,90 +2,121 @@
 
 from importlib import import_module
 from pathlib import Path
+from threading import Thread
 
 from proctor.cli import loading
+from proctor.frameworks.gtest import inherited
 from proctor.model.errors import ExitCode, ProctorError
-from proctor.options import Options
+from proctor.reports.files import check_writable
+from proctor.settings.parts import Layer, Settings, changed, resolve
 from proctor.sources.target import Target
-from proctor.support import tools
+from proctor.support import messages
 
 
-def execute(options: Options) -> int:
-    _check_flags(options)
-    if options.dry_run:
+def execute(flags: Layer) -> int:
+    if not flags.get("dry_run"):
+        # First of all, so that no failure below can leave an earlier run's green report in place.
+        check_writable(resolve(flags))
+    hooks = {"runs_hooks": not flags.get("dry_run")}
+    settings = loading.settings_of(flags, inherited.for_a_run(flags), hooks)
+    _check_flags(settings)
+    if settings.execution.dry_run:
         from proctor.running.preview import preview
 
-        return preview(loading.load(options), options)
-
-    from proctor.reports.files import check_writable
-
-    # First of all, so that no failure below can leave an earlier run's green report in place.
-    check_writable(options)
-    keys = loading.RunKeys.of(options)
-    targets = _load_beside_imports(options)
-    if options.skip_tests:
-        return _only_build_and_cover(targets, options)
-    return _run(targets, options, keys)
+        return preview(loading.load(settings, messages.console_stream()), settings)
+    if settings.reporting.junit != flags.get("junit"):
+        check_writable(settings)
+    targets = _load_beside_imports(settings)
+    _check_building_flags(targets, settings)
+    if settings.building.skip_tests:
+        return _only_build_and_cover(targets, settings)
+    return _run(targets, settings)
 
 
-def _load_beside_imports(options: Options) -> list[Target]:
+def _load_beside_imports(settings: Settings) -> list[Target]:
     """Loading mostly waits for `ctest`, and the engine takes about as long to import."""
-    tools.while_waiting.append(lambda: import_module("proctor.running.session"))
+    imports = Thread(target=import_module, args=["proctor.running.session"], daemon=True)
+    imports.start()
     try:
-        return loading.load(options)
+        return loading.load(settings, messages.console_stream())
     finally:
-        tools.while_waiting.clear()
+        imports.join()
 
 
-def _check_flags(options: Options) -> None:
-    if options.stop_on_rerun_failure and not options.rerun_failed:
+def _check_building_flags(targets: list[Target], settings: Settings) -> None:
+    if any(target.builds for target in targets):
+        return
+    given = changed(settings.building)
+    if given.pop("skip_tests", False) and not settings.execution.coverage_report:
+        raise ProctorError(
+            "--skip-tests leaves nothing to do, since no TARGET is a suite config that could be "
+            "built; leave it out, or add --coverage-report"
+        )
+    for name in given:
+        messages.warn(f"--{name.replace('_', '-')} has no effect: no TARGET is a suite config")
+
+
+def _check_flags(settings: Settings) -> None:
+    if settings.execution.stop_on_rerun_failure and not settings.selection.rerun_failed:
         raise ProctorError("--stop-on-rerun-failure needs --rerun-failed; add that")
-    if options.retries is not None and options.repeat and options.repeat[0] != "until-fail":
+    if (
+        settings.execution.retries is not None
+        and settings.execution.repeat
+        and settings.execution.repeat[0] != "until-fail"
+    ):
         raise ProctorError("--retries and --repeat both say how often to retry; give one of them")
-    if options.jobs_per_gpu != 1 and not (options.gpus or options.slurm):
+    if settings.resources.jobs_per_gpu != 1 and not (
+        settings.resources.gpus or settings.resources.slurm
+    ):
         raise ProctorError("--jobs-per-gpu needs --gpus; add --gpus auto")
-    if options.slurm_args and not options.slurm:
+    if settings.resources.slurm_args and not settings.resources.slurm:
         raise ProctorError("--slurm-args needs --slurm; add --slurm NODES")
 
 
-def _run(targets: list[Target], options: Options, keys: loading.RunKeys) -> int:
+def _run(targets: list[Target], settings: Settings) -> int:
     from proctor.running.session import Session
     from proctor.state import folders, journal
 
-    state_dir = Path(options.state_dir)
-    folder = loading.earlier_run(options, keys) if options.resume else _new_folder(targets, options)
-    log = journal.Journal(folder, append=options.resume)
+    state_dir, keys = Path(settings.reporting.state_dir), loading.RunKeys.of(settings)
+    folder = (
+        loading.earlier_run(settings)
+        if settings.execution.resume
+        else _new_folder(targets, settings)
+    )
+    log = journal.Journal(folder, append=settings.execution.resume)
     past = None if log.is_empty else journal.read(folder)
     if past is None:
         folders.clear(folder)
     # At once, lest a --resume after an early kill take up an older run.
     folders.remember(state_dir, folder, [keys.selection])
     try:
-        session = Session(targets, options, log, past)
+        session = Session(targets, settings, log, past)
         return session.run(lambda: folders.remember(state_dir, folder, [keys.targets, None]))
     finally:
         folders.discard_if_unused(folder)
         folders.prune(state_dir)
 
 
-def _new_folder(targets: list[Target], options: Options) -> Path:
+def _new_folder(targets: list[Target], settings: Settings) -> Path:
     from proctor.state import folders
 
-    wanted = options.output or next(filter(None, (t.workspace() for t in targets)), None)
-    folder = Path(wanted).absolute() if wanted else folders.new_run(Path(options.state_dir))
+    wanted = settings.reporting.output or next(filter(None, (t.workspace() for t in targets)), None)
+    folder = (
+        Path(wanted).absolute() if wanted else folders.new_run(Path(settings.reporting.state_dir))
+    )
     folders.make(folder)
     return folder
 
 
-def _only_build_and_cover(targets: list[Target], options: Options) -> int:
-    folder = _new_folder(targets, options)
+def _only_build_and_cover(targets: list[Target], settings: Settings) -> int:
+    folder = _new_folder(targets, settings)
     for target in targets:
         target.prepare([], folder)
         target.tear_down(folder)
-    if options.coverage_report:
+    if settings.execution.coverage_report:
         from proctor.coverage import collect
 
         tests = [test for target in targets for test in target.tests]
-        collect.start(targets, tests, folder, options)
-        collect.finish(targets, tests, folder, options)
+        collect.start(targets, tests, folder, settings)
+        collect.finish(targets, tests, folder, settings)
     return ExitCode.OK

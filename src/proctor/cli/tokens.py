@@ -5,7 +5,7 @@ import sys
 from proctor import rocfft
 from proctor.model.errors import ExitCode, ProctorError
 from proctor.model.results import SCHEMA
-from proctor.options import Options
+from proctor.settings.parts import Settings
 from proctor.sources.rocm.conventions import has_flag
 from proctor.sources.rocm.presets import load_presets
 from proctor.support import messages
@@ -13,38 +13,52 @@ from proctor.support import messages
 BENCHMARK_PREFIX = "Token:"
 
 
-def execute(options: Options) -> int:
-    if not options.tokens or len(options.targets) != 1:
+def execute(settings: Settings) -> int:
+    if not settings.query.tokens or len(settings.sources.targets) != 1:
         raise ProctorError("tokens come from one binary: proctor list --tokens BINARY [--covers F]")
-    if options.include or options.exclude or options.gtest_filter or options.shard or options.tier:
+    if (
+        settings.selection.include
+        or settings.selection.exclude
+        or settings.selection.filter
+        or settings.selection.shard
+        or settings.selection.tier
+    ):
         raise ProctorError("--tokens lists all of a binary's tokens; leave out the selection flags")
-    benchmarked, failed_lines = _read_benchmarks(options.covers) if options.covers else ([], [])
-    active = _active_tokens(options)
+    benchmarked, failed_lines = (
+        _read_benchmarks(settings.query.covers) if settings.query.covers else ([], [])
+    )
+    active = _active_tokens(settings)
     document: dict[str, object] = {"schema": SCHEMA, "tokens": sorted(active)}
-    shown = sorted(set(benchmarked) - active if options.covers else active)
-    if options.covers:
+    shown = sorted(set(benchmarked) - active if settings.query.covers else active)
+    if settings.query.covers:
         document["uncovered"] = shown
-    if options.json:
+    if settings.reporting.json:
         from proctor.reports.files import write_document
         from proctor.support.jsontext import encode_json
 
-        write_document(options.json, encode_json(document))
-    if options.json != "-":
+        write_document(settings.reporting.json, encode_json(document))
+    if settings.reporting.json != "-":
         messages.write(sys.stdout, "".join(f"{token}\n" for token in shown))
-    if options.covers:
+    if settings.query.covers:
         total = len(set(benchmarked))
         messages.write(sys.stderr, f"{len(shown)} of {total} tokens have no accuracy test\n")
     for line in failed_lines:
-        messages.error(f"{options.covers}, line {line}: a benchmark failed: it printed no token")
+        messages.error(
+            f"{settings.query.covers}, line {line}: a benchmark failed: it printed no token"
+        )
     return ExitCode.TESTS_FAILED if failed_lines else ExitCode.OK
 
 
-def _active_tokens(options: Options) -> set[str]:
-    [binary] = options.targets
-    preset = rocfft.preset_for(binary, load_presets(options.components))
-    arguments = list(options.gtest_args)
-    if options.seed is not None and preset.seed_flag and not has_flag(arguments, preset.seed_flag):
-        arguments += [preset.seed_flag, str(options.seed)]
+def _active_tokens(settings: Settings) -> set[str]:
+    [binary] = settings.sources.targets
+    preset = rocfft.preset_for(binary, load_presets(settings.sources.components))
+    arguments = list(settings.sources.arguments)
+    if (
+        settings.sources.seed is not None
+        and preset.seed_flag
+        and not has_flag(arguments, preset.seed_flag)
+    ):
+        arguments += [preset.seed_flag, str(settings.sources.seed)]
     return rocfft.active_tokens(binary, arguments, preset)
 
 

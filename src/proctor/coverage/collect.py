@@ -11,14 +11,16 @@ from proctor.model.errors import ProctorError
 from proctor.model.results import Result
 from proctor.model.scope import Scope
 from proctor.model.test import Environment, Status, Test
-from proctor.options import Options
+from proctor.settings.parts import Settings
 from proctor.sources.target import Target
 from proctor.support import messages
 
 REPORT = "report"
 
 
-def start(targets: list[Target], tests: list[Test], folder: Path, options: Options) -> Environment:
+def start(
+    targets: list[Target], tests: list[Test], folder: Path, settings: Settings
+) -> Environment:
     """Finds now what would spoil the report later. Returns the variables for test processes."""
     scopes, folder = _scopes(targets), folder.absolute()
     llvm.find_toolchain(scopes)
@@ -30,11 +32,11 @@ def start(targets: list[Target], tests: list[Test], folder: Path, options: Optio
         )
     with _file_errors():
         report.clear(folder / REPORT)
-        if not options.resume and not options.skip_tests:
+        if not settings.execution.resume and not settings.building.skip_tests:
             profiles.clear(folder)
         (folder / profiles.RAW).mkdir(parents=True, exist_ok=True)
-        if not options.skip_tests:
-            profiles.remember(_bookmark(targets, options), folder)
+        if not settings.building.skip_tests:
+            profiles.remember(_bookmark(targets, settings), folder)
     name = f"{scopes[0].profile_prefix}_%h_%p_%m.profraw"
     return (("LLVM_PROFILE_FILE", str(folder / profiles.RAW / name)),)
 
@@ -43,7 +45,7 @@ def finish(
     targets: list[Target],
     tests: list[Test],
     folder: Path,
-    options: Options,
+    settings: Settings,
     results: Iterable[Result] = (),
 ) -> None:
     scopes, folder = _scopes(targets), folder.absolute()
@@ -51,9 +53,9 @@ def finish(
     toolchain = llvm.find_toolchain(scopes)
     with _file_errors():
         run = folder
-        if options.skip_tests:
+        if settings.building.skip_tests:
             workspaces = [scope.workspaces for scope in scopes if scope.workspaces]
-            run = profiles.last_run(folder, _bookmark(targets, options), workspaces)
+            run = profiles.last_run(folder, _bookmark(targets, settings), workspaces)
             messages.say(f"Using the profiles in {run / profiles.RAW}")
         raw = profiles.of_run(run)
         lost = profiles.merge(toolchain.profdata, raw, folder)
@@ -83,8 +85,8 @@ def _scopes(targets: list[Target]) -> list[Scope]:
     return [target.coverage for target in targets if target.coverage] or [Scope()]
 
 
-def _bookmark(targets: list[Target], options: Options) -> Path:
-    return profiles.bookmark(options.state_dir, [target.location for target in targets])
+def _bookmark(targets: list[Target], settings: Settings) -> Path:
+    return profiles.bookmark(settings.reporting.state_dir, [target.location for target in targets])
 
 
 def _check_patterns(scopes: list[Scope]) -> None:

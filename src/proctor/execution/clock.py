@@ -2,7 +2,8 @@
 
 from math import inf
 
-from proctor.execution.jobs import Job, Stop
+from proctor.execution.jobs import Job
+from proctor.model.evidence import Stop
 
 
 class Clock:

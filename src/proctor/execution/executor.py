@@ -10,23 +10,22 @@ from functools import lru_cache, partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from msgspec.structs import replace
+
 from proctor.execution import guard
-from proctor.execution.jobs import Activity, Job, Outcome, Stop, Watch
+from proctor.execution.jobs import Job
 from proctor.execution.loop import Loop
 from proctor.execution.output import Output
 from proctor.execution.spawn import Refusal, Spawner
 from proctor.execution.strays import MARKER, Strays
 from proctor.execution.supervised import Services, Supervised
-from proctor.frameworks.gtest.arguments import FILTER_FLAG, with_flags
-from proctor.frameworks.gtest.variables import child_environment
-from proctor.model.errors import ProctorError
-from proctor.model.test import Environment
+from proctor.frameworks.environment import child_environment
+from proctor.launchers.base import wrapped
+from proctor.model.evidence import Activity, Outcome, Stop
+from proctor.model.test import Command, Environment
 
 if TYPE_CHECKING:
-    from proctor.execution.observer import Observer
-    from proctor.launchers.mpi.session import RankSession
-
-HEARTBEAT = 1.0
+    from proctor.execution.watching import Watcher
 
 
 class Executor:
@@ -41,20 +40,26 @@ class Executor:
         self._released: list[Supervised] = []
         self._refused: list[Outcome] = []
         self._scratch: Path | None = None
-        self._next_heartbeat = 0.0
 
     def start(self, job: Job) -> None:
         """Its outcome comes from `wait`, even if it cannot be started."""
-        observer = None
+        watcher, outcome = None, Outcome(job.number)
+        given = job.recipe.command
+        command = replace(given, argv=given.argv + job.selection, env=given.env + job.env)
         try:
             _check_files(job)
-            observer = self._observer(job)
-            self._launch(job, observer)
-        except (Refusal, OSError, ProctorError) as error:
-            refusal = str(error) if isinstance(error, Refusal) else f"cannot start it: {error}"
-            if observer:
-                observer.finish(Outcome(job.number))
-            self._refused.append(Outcome(job.number, refusal=refusal))
+            watcher = self._watcher(job, command)
+            self._launch(job, command, watcher)
+            return
+        except (Refusal, ValueError) as error:
+            outcome.refusal = str(error)
+        except OSError as error:
+            place = f"{error.filename}: " if error.filename else ""
+            outcome.fault = f"cannot prepare to run {job.label}: {place}{error.strerror}"
+        self._services.strays.remove_job(job.number)
+        if watcher:
+            watcher.finish(Outcome(job.number), b"")
+        self._refused.append(outcome)
 
     def wait(self, timeout: float) -> list[Outcome]:
         """Let the jobs run until something happens, or for `timeout` seconds at most."""
@@ -67,8 +72,6 @@ class Executor:
         self.loop.turn(timeout)
         now = time.monotonic()
         self._reap(now)
-        if now >= self._next_heartbeat:
-            self._beat(now)
         for job in tuple(self._released):
             if job.advance(now):
                 self._released.remove(job)
@@ -90,59 +93,43 @@ class Executor:
         now = time.monotonic()
         return [job.activity(now) for job in self._running.values()]
 
-    def _observer(self, job: Job) -> Observer | None:
-        if job.watch is Watch.NOTHING or job.recipe.mpi:
+    def _watcher(self, job: Job, command: Command) -> Watcher | None:
+        mpi = command.mpi
+        if not (mpi or job.watch or job.outlets):
             return None
-        from proctor.execution.observer import Observer
+        from proctor.execution.watching import ProcessWatcher, RankWatcher
 
+        if mpi:
+            return RankWatcher(job, command, mpi, self._folder / "ranks" / str(job.number))
         if self._scratch is None:
             self._scratch = Path(tempfile.mkdtemp(prefix="proctor-"))
-            guard.last_rites.append(partial(shutil.rmtree, self._scratch, ignore_errors=True))
-        return Observer(job, self._scratch / str(job.number), self.loop)
+            guard.at_exit.append(partial(shutil.rmtree, self._scratch, ignore_errors=True))
+        return ProcessWatcher(job, command, self._scratch / str(job.number), self.loop)
 
-    def _launch(self, job: Job, observer: Observer | None) -> None:
-        recipe, strays = job.recipe, self._services.strays
-        plain_flags = [] if job.filter is None else [FILTER_FLAG + job.filter]
-        argv = with_flags(recipe, observer.flags if observer else plain_flags)
-        changes = recipe.command.env + job.env
-        env = _encoded_environment(changes).copy()
+    def _launch(self, job: Job, command: Command, watcher: Watcher | None) -> None:
+        _, spawner, strays = self._services
+        argv = watcher.argv if watcher else wrapped(command.launchers, command.argv)
+        env = _encoded_environment(command.env).copy()
         env[MARKER] = strays.marker(job.number)
-        if observer:
-            env |= {os.fsencode(name): os.fsencode(value) for name, value in observer.env.items()}
-        argv, ranks = self._on_ranks(job, argv, changes)
-
+        for name, value in watcher.env if watcher else ():
+            env[os.fsencode(name)] = os.fsencode(value or "")
         output = Output(self._folder, job)
+        group = strays.add_job(job.number)
         reader, writer = os.pipe()
         try:
-            pid = self._services.spawner.start(recipe.command, argv, env, writer, job.cpus)
+            pid = spawner.start(command, argv, env, writer, job.cpus, group)
         except Refusal:
             os.close(reader)
             raise
         finally:
             os.close(writer)
         os.set_blocking(reader, False)
-        strays.add_job(pid, job.number)
+        strays.exempt.add(pid)
         started = Supervised(job, pid, reader, output, self._services, time.monotonic())
-        started.observer, started.ranks = observer, ranks
-        if observer and observer.channel:
-            observer.channel.pid = pid
+        started.watcher = watcher
+        if watcher:
+            watcher.started(pid)
         self._running[job.number] = self._unreaped[pid] = started
-
-    def _on_ranks(
-        self, job: Job, argv: list[str], changes: Environment
-    ) -> tuple[list[str], RankSession | None]:
-        mpi = job.recipe.mpi
-        if mpi is None:
-            return argv, None
-        from proctor.launchers.mpi.launch import command_line
-        from proctor.launchers.mpi.session import RankSession
-
-        folder = self._folder / "ranks" / str(job.number)
-        shutil.rmtree(folder, ignore_errors=True)
-        folder.mkdir(parents=True)
-        observed, wrapped = job.watch is Watch.EVENTS, job.watch is Watch.REPORTS
-        launch = command_line(mpi, argv, dict(changes), folder, observed, wrapped=wrapped)
-        return launch, RankSession(mpi, folder)
 
     def _reap(self, now: float) -> None:
         while True:
@@ -156,12 +143,6 @@ class Executor:
             if job := self._unreaped.pop(pid, None):
                 job.exited(os.waitstatus_to_exitcode(status), now)
 
-    def _beat(self, now: float) -> None:
-        self._next_heartbeat = now + HEARTBEAT
-        for job in self._running.values():
-            if job.ranks:
-                job.ranks.tick()
-
     def _finish(self, job: Supervised) -> Outcome:
         number = job.job.number
         outcome = job.finish()
@@ -170,8 +151,6 @@ class Executor:
             self._kept[number] = job
         else:
             self._services.strays.remove_job(number)
-        if report := job.job.recipe.rules.junit_report:
-            outcome.junit = _count_cases(report)
         return outcome
 
 
@@ -187,15 +166,3 @@ def _check_files(job: Job) -> None:
     for name in rules.required_files:
         if not os.path.exists(os.path.join(command.cwd or "", name)):
             raise Refusal(f"the required file {name} is missing")
-    if rules.junit_report:
-        Path(rules.junit_report).unlink(missing_ok=True)
-
-
-def _count_cases(report: str) -> tuple[int, int] | None:
-    from xml.etree import ElementTree
-
-    try:
-        cases = list(ElementTree.parse(report).iter("testcase"))
-    except (OSError, ElementTree.ParseError):
-        return None
-    return len(cases), sum(case.find("skipped") is not None for case in cases)

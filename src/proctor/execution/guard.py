@@ -22,7 +22,7 @@ PR_SET_PDEATHSIG = 1
 PR_SET_NAME = 15
 PR_SET_CHILD_SUBREAPER = 36
 
-last_rites: list[Callable[[], None]] = []
+at_exit: list[Callable[[], None]] = []
 """Called after the last descendant has gone, however the work ended."""
 
 
@@ -84,8 +84,8 @@ def _leave(code: int, grace: float) -> NoReturn:
     try:
         signal.pthread_sigmask(signal.SIG_BLOCK, (*STOP_SIGNALS, PARENT_DIED))
         processes.end_descendants(grace)
-        for rite in last_rites:
-            rite()
+        for step in at_exit:
+            step()
     finally:
         os._exit(code)
 

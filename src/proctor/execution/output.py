@@ -8,17 +8,34 @@ from collections import deque
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from proctor.execution.jobs import MATCH_GROUPS, SKIP_TAG_PATTERNS, Job
+from proctor.execution.jobs import Job
+from proctor.model.evidence import Match
 
 if TYPE_CHECKING:
     from proctor.support.patterns.streaming import OutputMatcher
 
 HEAD_BYTES = 4 << 20
 TAIL_BYTES = 4 << 20
+LAST_BYTES = 8 << 10
+SKIP_TAG_PATTERNS = frozenset({r"\[  SKIPPED \]", r"\[  SKIPPED ]"})
+"""What CMake's modules that discover cases use to notice a skipped one."""
+SANITIZER_MARKS = (b": runtime error: ", b"Sanitizer: ")
+SANITIZER_REPORT = (
+    rb"[^\n]{0,300}(?::\d+: runtime error: |(?:ERROR|WARNING): \w+Sanitizer: )[^\n]{0,300}"
+)
 
 
 def log_name(number: int, label: str) -> str:
     return f"logs/{number:05}-{re.sub(r'[^A-Za-z0-9_.-]+', '_', label)[:80]}.log"
+
+
+def sanitizer_report(output: bytes) -> str | None:
+    """Its first line."""
+    if not any(mark in output for mark in SANITIZER_MARKS):
+        return None
+    lines = (line for line in output.split(b"\n") if any(m in line for m in SANITIZER_MARKS))
+    found = next(filter(None, (re.search(SANITIZER_REPORT, line) for line in lines)), None)
+    return found[0].decode(errors="replace").strip() if found else None
 
 
 class Output:
@@ -26,6 +43,8 @@ class Output:
 
     def __init__(self, folder: Path, job: Job) -> None:
         self.log: str | None = None
+        self.last = b""
+        self.sanitizer: str | None = None
         self._folder = folder
         self._job = job
         self._matcher = _matcher_for(job)
@@ -41,6 +60,8 @@ class Output:
     def feed(self, data: bytes) -> None:
         if self._matcher:
             self._matcher.feed(data)
+        self.sanitizer = self.sanitizer or sanitizer_report(self.last[-400:] + data)
+        self.last = (self.last + data[-LAST_BYTES:])[-LAST_BYTES:]
         self.note(data)
 
     def note(self, data: bytes) -> None:
@@ -85,10 +106,10 @@ def _matcher_for(job: Job) -> OutputMatcher | None:
     from proctor.support.patterns.streaming import OutputMatcher
 
     groups = {
-        MATCH_GROUPS.passes: rules.pass_patterns,
-        MATCH_GROUPS.fails: rules.fail_patterns,
-        MATCH_GROUPS.skips: tuple(p for p in rules.skip_patterns if p not in SKIP_TAG_PATTERNS),
-        MATCH_GROUPS.skip_tag: tuple(p for p in rules.skip_patterns if p in SKIP_TAG_PATTERNS),
-        MATCH_GROUPS.restarts_clock: restarts,
+        Match.PASSES: rules.pass_patterns,
+        Match.FAILS: rules.fail_patterns,
+        Match.SKIPS: tuple(p for p in rules.skip_patterns if p not in SKIP_TAG_PATTERNS),
+        Match.SKIP_TAG: tuple(p for p in rules.skip_patterns if p in SKIP_TAG_PATTERNS),
+        Match.RESTARTS_CLOCK: restarts,
     }
-    return OutputMatcher({group: patterns for group, patterns in groups.items() if patterns})
+    return OutputMatcher({group.value: patterns for group, patterns in groups.items() if patterns})

@@ -1,4 +1,4 @@
-"""Starting one process: no shell, its own process group, both outputs into one pipe."""
+"""Starting one process: no shell, a process group apart from ours, both outputs into one pipe."""
 
 import errno
 import os
@@ -29,6 +29,7 @@ class Spawner:
         env: Mapping[bytes, bytes],
         output: int,
         cpus: Sequence[int] = (),
+        group: int = 0,
     ) -> int:
         actions = [(os.POSIX_SPAWN_DUP2, output, 1), (os.POSIX_SPAWN_DUP2, output, 2)]
         if not (command.inherits_stdin and self._share_stdin):
@@ -40,7 +41,7 @@ class Spawner:
                 _enter(command.cwd)
             if cpus:
                 os.sched_setaffinity(0, cpus)
-            return _spawn(argv, env, actions)
+            return _spawn(argv, env, actions, group)
         except (OSError, ValueError) as error:
             raise Refusal(_explain(argv[0], error)) from None
         finally:
@@ -57,7 +58,7 @@ def _enter(folder: str) -> None:
 
 
 def _spawn(
-    argv: Sequence[str], env: Mapping[bytes, bytes], actions: list[tuple[int, int, int]]
+    argv: Sequence[str], env: Mapping[bytes, bytes], actions: list[tuple[int, int, int]], group: int
 ) -> int:
     program = argv[0]
     if "/" not in program:
@@ -65,13 +66,18 @@ def _spawn(
         program = shutil.which(program, path=search_path) or program
     try:
         return os.posix_spawn(
-            program, list(argv), env, file_actions=actions, setpgroup=0, setsigdef=RESTORED_SIGNALS
+            program,
+            list(argv),
+            env,
+            file_actions=actions,
+            setpgroup=group,
+            setsigdef=RESTORED_SIGNALS,
         )
     except OSError as error:
         if error.errno != errno.ENOEXEC or not _is_script(program):
             raise
     # CTest, through execvp, hands a script without a #! line to the shell.
-    return _spawn(["/bin/sh", program, *argv[1:]], env, actions)
+    return _spawn(["/bin/sh", program, *argv[1:]], env, actions, group)
 
 
 def _is_script(path: str) -> bool:

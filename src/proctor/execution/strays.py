@@ -3,32 +3,34 @@
 import os
 from contextlib import suppress
 
+from proctor.execution.groups import Groups
 from proctor.support import processes
 
 MARKER = b"PROCTOR_JOB"
 
 
 class Strays:
-    """Jobs are known by the pid of their first process, which is also their process group's id."""
-
     def __init__(self) -> None:
-        self._pid = os.getpid()
-        self._jobs: dict[int, int] = {}
-        self._suspects: dict[int, set[int]] = {}
         # What a build or a pre-test command left running is no test's.
         self.exempt = set(processes.own_children())
+        self._pid = os.getpid()
+        self._groups = Groups(self.exempt)
+        self._group_of: dict[int, int] = {}
+        self._suspects: dict[int, set[int]] = {}
 
-    def marker(self, number: int) -> bytes:
-        return b"%d.%d" % (self._pid, number)
+    def marker(self, job: int) -> bytes:
+        return b"%d.%d" % (self._pid, job)
 
-    def add_job(self, pid: int, number: int) -> None:
-        self._jobs[number] = pid
-        self.exempt.add(pid)
+    def add_job(self, job: int) -> int:
+        """Returns the process group for it to join."""
+        self._group_of[job] = self._groups.take()
+        return self._group_of[job]
 
-    def remove_job(self, number: int) -> None:
-        pid = self._jobs.pop(number)
+    def remove_job(self, job: int) -> None:
+        if group := self._group_of.pop(job, None):
+            self._groups.give_back(group)
         for suspects in self._suspects.values():
-            suspects.discard(pid)
+            suspects.discard(job)
 
     def reaped(self, pid: int) -> None:
         self.exempt.discard(pid)
@@ -46,14 +48,13 @@ class Strays:
         return found
 
     def _investigate(self, pid: int) -> None:
-        jobs = set(self._jobs.values())
+        group = 0
         with suppress(OSError):
-            if (group := os.getpgid(pid)) in jobs:
-                self._suspects[pid] = {group}
-                return
-        variables = processes.read(pid, "environ").split(b"\0")
-        for number, job in self._jobs.items():
-            if MARKER + b"=" + self.marker(number) in variables:
-                self._suspects[pid] = {job}
-                return
-        self._suspects.setdefault(pid, jobs)
+            group = os.getpgid(pid)
+        owners = {job for job, own in self._group_of.items() if own == group}
+        if not owners:
+            variables = processes.read(pid, "environ").split(b"\0")
+            owners = {
+                job for job in self._group_of if MARKER + b"=" + self.marker(job) in variables
+            }
+        self._suspects[pid] = owners or self._suspects.get(pid, set(self._group_of))

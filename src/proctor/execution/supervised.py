@@ -8,24 +8,25 @@ from enum import Enum, auto
 from typing import TYPE_CHECKING, NamedTuple
 
 from proctor.execution.clock import Clock
-from proctor.execution.jobs import MATCH_GROUPS, Activity, Job, Outcome, Stop
+from proctor.execution.jobs import Job
 from proctor.execution.loop import Loop
 from proctor.execution.output import Output
 from proctor.execution.spawn import Spawner
 from proctor.execution.strays import Strays
+from proctor.model.evidence import Activity, Match, Outcome, Stop
 from proctor.support import processes
 
 if TYPE_CHECKING:
-    from proctor.execution.observer import Observer
     from proctor.execution.stacks import StackDump
-    from proctor.launchers.mpi.session import RankSession
+    from proctor.execution.watching import Watcher
 
 READ_SIZE = 1 << 16
 READS_TO_EMPTY_A_PIPE = 17
 POLL = 0.01
 # A child such as `tee` may still be passing on the test's last words.
 LINGER = 0.1
-RANKS_GRACE = 2.0
+FOLLOW_EVERY = 0.025
+"""Nothing wakes us when a file of events grows."""
 
 
 class Phase(Enum):
@@ -48,9 +49,8 @@ class Supervised:
     ) -> None:
         self.job = job
         self.pid = pid
-        self.outcome = Outcome(job.number)
-        self.observer: Observer | None = None
-        self.ranks: RankSession | None = None
+        self.outcome = Outcome(job.number, watch=job.watch)
+        self.watcher: Watcher | None = None
         self._pipe: int | None = pipe
         self._output: Output | None = output
         self._services = services
@@ -63,16 +63,18 @@ class Supervised:
         services.loop.watch(pipe, self._read)
 
     def wake_at(self, now: float) -> float:
-        return self._clock.deadline if self._phase is Phase.RUNNING else now + POLL
+        if self._phase is not Phase.RUNNING:
+            return now + POLL
+        return (
+            min(self._clock.deadline, now + FOLLOW_EVERY) if self.watcher else self._clock.deadline
+        )
 
     def activity(self, now: float) -> Activity:
-        channel = self.observer.channel if self.observer else None
-        events = channel.events if channel else None
         activity = Activity(self.job.number, None, now - self._clock.started)
-        if channel and events and channel.trusted:
-            activity.unsettled = events.unsettled()
-        if events and self.job.limit_each_case:
-            activity.case, activity.ended = events.trace.running, len(events.trace.cases)
+        if self.watcher:
+            activity.unsettled = self.watcher.unsettled()
+        if self.watcher and self._steps and self.job.limit_each_case:
+            activity.case, activity.ended = self.watcher.position()
             activity.seconds = now - self._clock.last_step
         return activity
 
@@ -101,6 +103,8 @@ class Supervised:
         if self._phase is Phase.RUNNING:
             self._check_limits(now)
             return False
+        if self.watcher:
+            self.watcher.follow()
         if self._stacks:
             if self._stacks.advance(now):
                 self._record_stacks(self._stacks)
@@ -116,26 +120,25 @@ class Supervised:
     def finish(self) -> Outcome:
         outcome = self.outcome
         self._drain()
-        if self._output:
-            self._output.close()
-            outcome.matched, outcome.log = self._output.matched, self._output.log
-            self._output = None
-        if self.observer:
-            self.observer.finish(outcome)
-        if self.ranks:
-            outcome.ranks = self.ranks.collect()
-            outcome.leaked = [child for rank in outcome.ranks for child in rank.leaked]
-        self.observer = self.ranks = None
+        if output := self._output:
+            if self.watcher:
+                self.watcher.finish(outcome, output.last)
+            for trace in filter(None, (outcome.trace, *(rank.trace for rank in outcome.ranks))):
+                kept, trace.output = trace.output, ""
+                if kept:
+                    output.feed(kept.encode(errors="replace"))
+            output.close()
+            outcome.matched, outcome.log = output.matched, output.log
+            outcome.sanitizer = output.sanitizer
+        self._output = self.watcher = None
         if not self.job.keeps_children:
             self._close_pipe()
         return outcome
 
     def _check_limits(self, now: float) -> None:
-        if now >= self._clock.deadline and self.observer and self.observer.channel:
-            self.observer.channel.drain()
         self._follow_events(now)
         restarts = self.job.limit.after_match_patterns
-        if restarts and self._output and MATCH_GROUPS.restarts_clock in self._output.matched:
+        if restarts and self._output and Match.RESTARTS_CLOCK in self._output.matched:
             self._clock.restart(now)
         if now >= self._clock.deadline:
             from proctor.execution.stacks import StackDump
@@ -147,17 +150,17 @@ class Supervised:
             self._enter(Phase.SAVING_STACKS, now)
 
     def _follow_events(self, now: float) -> None:
-        channel = self.observer.channel if self.observer else None
-        events = channel.events if channel else None
-        if events and events.steps != self._steps:
-            self._steps = events.steps
-            self._clock.step(now)
+        if self.watcher:
+            self.watcher.follow()
+            if self.watcher.steps != self._steps:
+                self._steps = self.watcher.steps
+                self._clock.step(now)
 
     def _decide_to_stop(self, why: Stop, now: float) -> None:
         self.outcome.stop = why
         self._stop_clock(now)
-        if self.observer and self.observer.channel:
-            self.observer.channel.freeze()
+        if self.watcher:
+            self.watcher.freeze()
 
     def _stop_clock(self, now: float) -> None:
         self.outcome.seconds = now - self._clock.started
@@ -172,14 +175,16 @@ class Supervised:
 
     def _terminate(self, now: float) -> None:
         limit = self.job.limit
-        if self.ranks:
-            self.ranks.stop()
+        if self.watcher:
+            self.watcher.stop()
         if limit.signal and not self._exited and self.outcome.stop is not Stop.CANCELLED:
             processes.send([self.pid], limit.signal)
         else:
             processes.send(self._members(), signal.SIGTERM)
         self.job.keeps_children = False
-        self._enter(Phase.TERMINATING, now + (RANKS_GRACE if self.ranks else limit.grace))
+        self._enter(
+            Phase.TERMINATING, now + max(limit.grace, self.watcher.grace if self.watcher else 0)
+        )
 
     def _escalate(self, members: list[int], now: float) -> bool:
         if self._phase is Phase.LINGERING:
@@ -194,13 +199,13 @@ class Supervised:
         return now >= self._phase_ends + processes.UNKILLABLE_AFTER
 
     def _members(self) -> list[int]:
-        roots = self._services.strays.of(self.pid)
+        roots = self._services.strays.of(self.job.number)
         return processes.with_descendants(roots if self._exited else [self.pid, *roots])
 
     def _ranks_have_gone(self) -> bool:
-        if self.ranks and self._phase is Phase.LINGERING:
-            self.ranks.stop()
-        return self.ranks is None or self.ranks.finished()
+        if self.watcher and self._phase is Phase.LINGERING:
+            self.watcher.stop()
+        return self.watcher is None or self.watcher.has_ended()
 
     def _enter(self, phase: Phase, until: float) -> None:
         self._phase, self._phase_ends = phase, until

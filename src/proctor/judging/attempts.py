@@ -1,28 +1,12 @@
-"""What becomes of a test after each attempt: retries, repeats, and the rerun alone of rule 4."""
+"""What becomes of a test after each attempt: retries, repeats and expectations."""
 
-import shlex
 from enum import Enum, auto
 
 from msgspec import Struct
+from msgspec.structs import replace
 
-from proctor.model.results import Result, details_for
-from proctor.model.test import Status, Test
-
-
-class Policy(Struct, frozen=True):
-    retries: int | None = None
-    """None leaves it to each test's recipe."""
-    only_after_timeout: bool = False
-    passes_wanted: int = 1
-
-    def retries_for(self, test: Test, status: Status) -> int:
-        if status is Status.NOT_RUN or (self.only_after_timeout and status is not Status.TIMEOUT):
-            return 0
-        asked = test.recipe.retries if self.retries is None else self.retries
-        return max(asked, 1 if test.recipe.rerun_env else 0)
-
-    def may_forgive(self, test: Test) -> bool:
-        return self.retries_for(test, Status.TIMEOUT) > 0
+from proctor.model.results import Result, amended
+from proctor.model.test import Expect, Status, Test
 
 
 class Next(Enum):
@@ -36,73 +20,78 @@ class _Record(Struct):
     failure: Result | None = None
     failures: int = 0
     passes: int = 0
-    in_company: bool = False
-    """The last failure came after other cases."""
-    diagnosing: bool = False
-    """The next run only tells whether it passes alone, and cannot clear it."""
+
+
+def retries_for(test: Test, status: Status) -> int:
+    policy = test.policy
+    if status is Status.NOT_RUN or (policy.only_after_timeout and status is not Status.TIMEOUT):
+        return 0
+    return policy.retries
 
 
 class Attempts:
-    def __init__(self, policy: Policy) -> None:
-        self._policy = policy
+    def __init__(self) -> None:
         self._records: dict[str, _Record] = {}
+        self.open_failures: dict[str, Test] = {}
 
-    @property
-    def all_are_first(self) -> bool:
+    def is_first(self, test: Test) -> bool:
         """A pass is simply a pass."""
-        return not self._records and self._policy.passes_wanted == 1
+        policy = test.policy
+        return (
+            policy.passes_wanted == 1
+            and policy.expect is Expect.PASS
+            and test.id not in self._records
+        )
 
-    def has_failed(self, test: Test) -> bool:
-        return test.id in self._records and self._records[test.id].failure is not None
-
-    def open_failures(self) -> list[Result]:
-        return [record.failure for record in self._records.values() if record.failure]
+    def may_retry(self, test: Test, status: Status) -> bool:
+        return self._records.get(test.id, _Record()).failures < retries_for(test, status)
 
     def withdraw(self, test: Test) -> Result | None:
         """It will not run again. Returns its failure, if it has one."""
+        self.open_failures.pop(test.id, None)
         return self._records.pop(test.id, _Record()).failure
 
-    def fail(self, test: Test, result: Result, in_company: bool = False) -> tuple[Next, Result]:
+    def fail(self, test: Test, result: Result) -> tuple[Next, Result]:
         record = self._records.setdefault(test.id, _Record())
         if result.status is Status.NOT_RUN and record.failure:
             return self._close(test, record.failure)
-        record.failures += not record.diagnosing
-        result.attempts = record.passes + record.failures if result.process is not None else 0
-        may_retry = record.failures <= self._policy.retries_for(test, result.status)
-        if record.diagnosing or not (may_retry or in_company):
-            return self._close(test, result)
-        record.failure, record.in_company, record.diagnosing = result, in_company, not may_retry
-        if in_company:
-            details_for(result).failed_in = result.process
-        return Next.ALONE, result
+        may_retry = self.may_retry(test, result.status)
+        record.failures += 1
+        attempts = record.passes + record.failures if result.process is not None else 0
+        record.failure = replace(result, attempts=attempts)
+        if not may_retry:
+            return self._close(test, record.failure)
+        self.open_failures[test.id] = test
+        return Next.ALONE, record.failure
 
     def succeed(self, test: Test, result: Result) -> tuple[Next, Result]:
         """It passed or skipped."""
-        record = self._records.setdefault(test.id, _Record())
+        record, policy = self._records.setdefault(test.id, _Record()), test.policy
         failure = record.failure
-        if failure and record.in_company and result.status is Status.PASSED:
-            _say_it_passes_alone(failure)
-            record.in_company = False
-        if failure and (record.diagnosing or result.status is Status.SKIPPED):
+        if failure and result.status is Status.SKIPPED:
             return self._close(test, failure)
+        if result.status is Status.PASSED and policy.expect is Expect.FAIL:
+            message = f"it passed, but is expected to fail ({policy.reason}); remove its override"
+            return self._close(
+                test, replace(result, status=Status.FAILED, message=message, provisional=False)
+            )
         record.passes += 1
-        if result.status is Status.PASSED and record.passes < self._policy.passes_wanted:
+        if result.status is Status.PASSED and record.passes < policy.passes_wanted:
             return (Next.ALONE if failure else Next.AGAIN), result
-        result.attempts = record.passes + record.failures
+        result = replace(result, attempts=record.passes + record.failures)
         if failure:
-            result.status, result.log, result.details = Status.FLAKY, failure.log, failure.details
-            result.message = f"passed on attempt {result.attempts}, after: {failure.message}"
+            message = f"passed on attempt {result.attempts}, after: {failure.message}"
+            result = replace(
+                result,
+                status=Status.FLAKY,
+                message=message,
+                log=failure.log,
+                details=failure.details,
+            )
+            if policy.expect is Expect.FLAKY:
+                result = amended(result, expected=policy.reason)
         return self._close(test, result)
 
     def _close(self, test: Test, result: Result) -> tuple[Next, Result]:
-        del self._records[test.id]
+        self.withdraw(test)
         return Next.DONE, result
-
-
-def _say_it_passes_alone(failure: Result) -> None:
-    details_for(failure).passes_alone = True
-    failure.message += (
-        "\nIt failed after other cases in its process, and passes alone. Find the cause with "
-        f"`proctor bisect {shlex.quote(failure.name)}`, give it a process of its own with "
-        "--isolate-matching, or allow --retries."
-    )

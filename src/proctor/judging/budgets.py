@@ -2,8 +2,8 @@
 
 from collections import defaultdict
 
-from proctor.judging.entries import Verdict
 from proctor.judging.findings import Finding, Kind
+from proctor.judging.verdicts import Verdict
 from proctor.model.test import Status, Test
 
 

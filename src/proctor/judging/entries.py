@@ -1,69 +1,48 @@
 """The verdict of a test that had a process to itself: CTest's, unless that is wrongly green."""
 
-from typing import NamedTuple
+from collections import Counter
 
-from proctor.execution.jobs import MATCH_GROUPS, Outcome, Stop
-from proctor.frameworks.gtest.trace import CaseRun, Ending, Trace
-from proctor.model.test import Status, Test
-from proctor.support.tools import describe_exit
+from proctor.frameworks.registry import framework
+from proctor.judging.verdicts import PASSED, Verdict, ending, no_such_case
+from proctor.model.evidence import CaseRun, Ending, Match, Outcome, Trace
+from proctor.model.results import amended_details
+from proctor.model.test import GREEN, Cases, Status, Test
 
-UNKNOWN_CASE = (
-    "the binary does not know this case; if it draws its cases at random, give every process "
-    "the same seed (-- --seed N)"
-)
 MAX_NAMED_FAILURES = 5
-
-
-class Verdict(NamedTuple):
-    status: Status
-    message: str = ""
-
-
-PASSED = Verdict(Status.PASSED)
+ON_PURPOSE = 'If it fails cases on purpose, give it the override verdict = "exit-code".'
 
 
 def judge_entry(test: Test, outcome: Outcome) -> Verdict:
     if outcome.refusal is not None:
         return Verdict(Status.NOT_RUN, outcome.refusal)
-    verdict = _by_ctest_rules(test, outcome)
-    gtest = test.recipe.gtest
-    if test.recipe.mpi:
-        from proctor.judging.ranks import refine
+    verdict, trace, cases = _by_ctest_rules(test, outcome), outcome.trace, test.recipe.cases
+    if outcome.ranks:
+        from proctor.judging import ranks
 
-        return Verdict(*refine(*verdict, outcome.ranks, bool(gtest and gtest.recognised)))
-    if gtest:
-        return _by_evidence(test, outcome, verdict)
-    return _by_junit_report(outcome, verdict) if test.recipe.rules.junit_report else verdict
-
-
-def ending(outcome: Outcome) -> Verdict:
-    """How a process ended, as the verdict of whatever takes the blame."""
-    if outcome.stop is Stop.BUDGET:
-        return Verdict(Status.TIMEOUT, "the time limit of the entry ran out")
-    if outcome.stop is Stop.TIME_LIMIT:
-        return Verdict(Status.TIMEOUT, f"it reached the time limit of {outcome.limit:g} s")
-    status = Status.CRASHED if outcome.code < 0 else Status.FAILED
-    return Verdict(status, f"the process {describe_exit(outcome.code)}")
+        trace = ranks.combine(outcome.ranks)
+        verdict = ranks.objection(test, outcome, verdict) or _by_cases(
+            test, outcome, trace, verdict
+        )
+    elif trace is not None:
+        verdict = _by_evidence(test, outcome, trace, verdict)
+    if cases and not outcome.watch:
+        verdict = _unwatched(verdict, "its command or an override rules out watching its cases")
+    if outcome.unusable and verdict.status is Status.PASSED:
+        return Verdict(Status.FAILED, outcome.unusable)
+    if cases and cases.promised and trace and trace.started and test.case is None:
+        return verdict._replace(
+            details=amended_details(verdict.details, measurements=_count(trace))
+        )
+    return verdict
 
 
 def blame_running(trace: Trace, outcome: Outcome, name_it: bool = False) -> Verdict:
-    status, message = ending(outcome)
+    status, message, _ = ending(outcome)
     if name_it:
         message += f" in {trace.running}"
     elif status is Status.FAILED:
         message += " in the middle of the case"
     return Verdict(status, f"{message}\n{trace.running_message}".strip())
-
-
-def _by_junit_report(outcome: Outcome, verdict: Verdict) -> Verdict:
-    if outcome.junit is None:
-        unproven = Verdict(Status.FAILED, "the process exited with code 0, but wrote no report")
-        return unproven if verdict == PASSED else verdict
-    cases, skipped = outcome.junit
-    if not cases and verdict.status in (Status.PASSED, Status.FAILED):
-        return Verdict(Status.NOT_RUN, "it collected no case; check its filter")
-    all_skipped = verdict == PASSED and skipped == cases
-    return Verdict(Status.SKIPPED, "all its cases skipped") if all_skipped else verdict
 
 
 def _by_ctest_rules(test: Test, outcome: Outcome) -> Verdict:
@@ -74,88 +53,138 @@ def _by_ctest_rules(test: Test, outcome: Outcome) -> Verdict:
         return Verdict(Status.TIMEOUT, f"the process exited with code {outcome.code}, a timeout")
     if outcome.code == rules.skip_code:
         return Verdict(Status.SKIPPED, f"it exited with its skip code, {outcome.code}")
-    if pattern := matched.get(MATCH_GROUPS.skips) or matched.get(MATCH_GROUPS.skip_tag):
+    if matched and (pattern := matched.get(Match.SKIPS) or matched.get(Match.SKIP_TAG)):
         return Verdict(Status.SKIPPED, f"its output matches the skip regex {pattern}")
     fault = _fault(test, outcome)
-    if rules.will_fail:
-        return PASSED if fault else Verdict(Status.FAILED, "it succeeded, but is marked WILL_FAIL")
-    return Verdict(Status.FAILED, fault) if fault else PASSED
+    if rules.will_fail != bool(fault):
+        return Verdict(Status.FAILED, fault or "it succeeded, but is marked WILL_FAIL")
+    if outcome.code:
+        rule = "WILL_FAIL" if rules.will_fail else "its pass regex"
+        details = amended_details(None, exit_code=outcome.code)
+        return Verdict(
+            Status.PASSED, f"it exited with code {outcome.code}, and passes by {rule}", details
+        )
+    return PASSED
 
 
 def _fault(test: Test, outcome: Outcome) -> str | None:
     passes = test.recipe.rules.pass_patterns
-    if MATCH_GROUPS.fails in outcome.matched:
-        return f"its output matches the fail regex {outcome.matched[MATCH_GROUPS.fails]}"
-    if passes and MATCH_GROUPS.passes not in outcome.matched:
+    if Match.FAILS in outcome.matched:
+        return f"its output matches the fail regex {outcome.matched[Match.FAILS]}"
+    if passes and Match.PASSES not in outcome.matched:
         return f"its output matches no pass regex: {'; '.join(passes)}"
     return ending(outcome).message if outcome.code and not passes else None
 
 
-def _by_evidence(test: Test, outcome: Outcome, verdict: Verdict) -> Verdict:
+def _by_evidence(test: Test, outcome: Outcome, trace: Trace, verdict: Verdict) -> Verdict:
     """Evidence explains CTest's verdict or makes it less green, never more."""
-    rules, trace = test.recipe.rules, outcome.trace or Trace()
-    if trace.passed and not trace.cases and not outcome.code and not outcome.stop:
-        return _without_cases(test, trace, verdict)
-    chose_to_skip = outcome.code == rules.skip_code or MATCH_GROUPS.skips in outcome.matched
-    if verdict.status is Status.SKIPPED and chose_to_skip:
-        return verdict
-    if trace.running and (outcome.stop or outcome.code < 0):
+    rules, was_ended = test.recipe.rules, outcome.stop or outcome.code < 0
+    failures = _failures(test, trace)
+    if trace.running and was_ended:
         blamed = blame_running(trace, outcome, name_it=test.case is None)
-        return Verdict(blamed.status, "\n".join([blamed.message, *_failures(test, trace)]))
-    if outcome.stop or outcome.code < 0 or rules.will_fail or rules.pass_patterns:
-        return _with_failures(test, trace, verdict)
-    if outcome.left_early:
+        return Verdict(blamed.status, "\n".join([blamed.message, *failures]))
+    if was_ended or rules.overrule_cases or verdict.status is Status.TIMEOUT:
+        if verdict.status in GREEN:
+            return _by_cases(test, outcome, trace, verdict)
+        return Verdict(
+            verdict.status, "\n".join([verdict.message + _lateness(test, trace), *failures])
+        )
+    if trace.left_early and (failures or not (test.case and outcome.code == rules.skip_code)):
         return _left_early(test, trace, outcome)
-    if outcome.code:
-        # GoogleTest prints its SKIPPED tag in failed runs too.
-        is_tag = verdict.status is Status.SKIPPED
-        return _with_failures(test, trace, ending(outcome) if is_tag else verdict)
-    return _after_clean_exit(test, outcome, verdict)
+    if failures:
+        on_purpose = [] if outcome.code or test.case else [ON_PURPOSE]
+        return Verdict(Status.FAILED, "\n".join(failures + on_purpose))
+    if verdict.status is Status.FAILED and trace.cases:
+        return Verdict(Status.FAILED, verdict.message + _lateness(test, trace))
+    return _by_cases(test, outcome, trace, verdict)
 
 
-def _after_clean_exit(test: Test, outcome: Outcome, verdict: Verdict) -> Verdict:
-    gtest, trace = test.recipe.gtest, outcome.trace
-    if trace is None or not (test.case or (gtest and gtest.strict)):
+def _by_cases(test: Test, outcome: Outcome, trace: Trace, verdict: Verdict) -> Verdict:
+    """No case is known to have failed, or a rule allows that."""
+    cases, rules = test.recipe.cases, test.recipe.rules
+    chose_to_skip = outcome.code == rules.skip_code or Match.SKIPS in outcome.matched
+    if cases is None or not outcome.watch:
         return verdict
-    if failures := _failures(test, trace):
-        return Verdict(Status.FAILED, "\n".join(failures))
-    if not trace.passed:
-        cause = "reported a failure outside its cases" if trace.started else "ran no case"
-        return Verdict(Status.FAILED, f"the process exited with code 0, but GoogleTest {cause}")
-    own = [case for case in trace.cases if test.case in (None, case.name)]
+    if trace.passed and not (
+        trace.cases or trace.gap or (outcome.code and verdict.status in GREEN)
+    ):
+        return _without_cases(test, cases, trace, verdict)
+    if chose_to_skip or rules.overrule_cases or verdict.status not in GREEN:
+        return verdict
+    if outcome.code:
+        # Only the mark of a skipped case has matched, which a failed run may print too.
+        return ending(outcome)
+    if not trace.started:
+        return _never_started(test, cases, verdict)
+    if trace.gap:
+        return _unwatched(verdict, trace.gap)
+    own = _own(test, cases, trace.cases)
     if not own:
-        return Verdict(Status.NOT_RUN, UNKNOWN_CASE)
-    if verdict.status is not Status.FAILED and all(case.ending for case in own):
-        return Verdict(Status.SKIPPED, own[0].message)
+        return no_such_case(test)
+    if all(case.ending for case in own):
+        return Verdict(
+            Status.SKIPPED, own[0].message or ("" if test.case else "all its cases skipped")
+        )
+    if test.case and own[-1].properties:
+        return verdict._replace(details=amended_details(None, properties=dict(own[-1].properties)))
     return verdict
 
 
-def _without_cases(test: Test, trace: Trace, verdict: Verdict) -> Verdict:
-    if trace.setup_message is not None:
+def _own(test: Test, cases: Cases, ran: list[CaseRun]) -> list[CaseRun]:
+    """An entry may spell its case in any way that selects it."""
+    if test.case is None:
+        return ran
+    used = framework(cases.framework)
+    named = [case for case in ran if case.name == test.case]
+    return named or [c for c in ran if not test.is_split and used.comes_along(test.case, c.name)]
+
+
+def _never_started(test: Test, cases: Cases, verdict: Verdict) -> Verdict:
+    title = framework(cases.framework).title
+    if test.recipe.is_opaque:
+        return _unwatched(verdict, f"nothing of {title} showed through its script")
+    if test.case or cases.selection or cases.promised:
+        return Verdict(Status.FAILED, f"the process exited with code 0, but {title} ran no case")
+    return _unwatched(verdict, f"it links {title}, and never started it")
+
+
+def _without_cases(test: Test, cases: Cases, trace: Trace, verdict: Verdict) -> Verdict:
+    if trace.setup_message is not None and verdict.status in GREEN:
         return Verdict(Status.SKIPPED, trace.setup_message)
-    if test.case and test.entry != test.id:
-        return Verdict(Status.NOT_RUN, UNKNOWN_CASE)
-    selects = test.case or (test.recipe.gtest.filter if test.recipe.gtest else None)
-    what = "it has no enabled case" if selects is None else f"the filter {selects} matches no case"
-    return verdict if verdict.status is Status.FAILED else Verdict(Status.NOT_RUN, what)
+    if not (test.case or cases.selection or cases.promised):
+        return _unwatched(verdict, "it has no case")
+    selects = (
+        framework(cases.framework).selection_text(cases.selection) if cases.selection else None
+    )
+    absent = no_such_case(test, selects)
+    return verdict if absent.status in GREEN and verdict.status not in GREEN else absent
+
+
+def _unwatched(verdict: Verdict, why: str) -> Verdict:
+    if verdict.status not in GREEN:
+        return verdict
+    return verdict._replace(details=amended_details(verdict.details, unwatched=why))
 
 
 def _left_early(test: Test, trace: Trace, outcome: Outcome) -> Verdict:
+    assert test.recipe.cases
     if trace.running:
-        return blame_running(trace, outcome, name_it=test.case is None)
-    message = f"{ending(outcome).message} before GoogleTest had finished"
+        message = blame_running(trace, outcome, name_it=test.case is None).message
+    else:
+        title = framework(test.recipe.cases.framework).title
+        message = f"{ending(outcome).message} before {title} had finished"
+        message += f": {trace.gap}" if trace.gap else ""
     return Verdict(Status.FAILED, "\n".join([message, *_failures(test, trace)]))
 
 
-def _with_failures(test: Test, trace: Trace, verdict: Verdict) -> Verdict:
-    if verdict.status in (Status.PASSED, Status.SKIPPED):
-        return verdict
-    failures = _failures(test, trace)
-    if verdict.status is Status.FAILED and failures and not test.recipe.rules.pass_patterns:
-        return Verdict(verdict.status, "\n".join(failures))
-    passed = trace.cases and all(case.ending is Ending.PASSED for case in trace.cases)
-    late = " after GoogleTest had passed it" if passed and test.case and trace.passed else ""
-    return Verdict(verdict.status, "\n".join([verdict.message + late, *failures]))
+def _lateness(test: Test, trace: Trace) -> str:
+    cases = test.recipe.cases
+    passed = trace.passed and trace.cases and not any(case.ending for case in trace.cases)
+    return (
+        f" after {framework(cases.framework).title} had passed it"
+        if cases and passed and test.case
+        else ""
+    )
 
 
 def _failures(test: Test, trace: Trace) -> list[str]:
@@ -167,6 +196,13 @@ def _failures(test: Test, trace: Trace) -> list[str]:
     if not found and trace.passed is False:
         outside = {"set-up": trace.setup_message, "tear-down": trace.teardown_message}
         found = [f"global {place}: {said}" for place, said in outside.items() if said]
+        found = found or ["it reported a failure outside its cases"]
     if len(found) > MAX_NAMED_FAILURES:
         found[MAX_NAMED_FAILURES:] = [f"and {len(found) - MAX_NAMED_FAILURES} more"]
     return [line or "it failed" for line in found]
+
+
+def _count(trace: Trace) -> dict[str, str]:
+    endings = Counter(min(case.ending, Ending.FAILED) for case in trace.cases)
+    order = Ending.PASSED, Ending.FAILED, Ending.SKIPPED
+    return {f"cases {one.name.lower()}": str(endings[one]) for one in order}

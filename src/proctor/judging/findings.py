@@ -4,22 +4,13 @@ from enum import Enum, auto
 
 from msgspec import Struct
 
-from proctor.execution.jobs import MATCH_GROUPS, Outcome, Stop
-from proctor.frameworks.gtest.trace import CaseRun, Ending, Trace
-from proctor.judging.entries import (
-    PASSED,
-    UNKNOWN_CASE,
-    Verdict,
-    blame_running,
-    ending,
-    judge_entry,
-)
-from proctor.model.test import GREEN, Status, Test
+from proctor.judging.entries import blame_running, judge_entry
+from proctor.judging.verdicts import PASSED, Verdict, ending, no_such_case
+from proctor.model.evidence import CaseRun, Ending, Match, Outcome, Stop, Trace
+from proctor.model.results import Details
+from proctor.model.test import GREEN, Expect, Status, Test
+from proctor.model.work import Batch, Purpose
 
-HUNG_IN_COMPANY = (
-    "It ran after other cases in its process. If it passes alone, find the cause with "
-    "`proctor bisect`, or give it a process of its own with --isolate-matching."
-)
 INTERRUPTIONS = (Stop.CANCELLED, Stop.NODE_LOST)
 
 
@@ -27,13 +18,15 @@ class Kind(Enum):
     GREEN = auto()
     """Passed or skipped. That is final only if the process was clean."""
     BLAMED = auto()
+    EXPECTED = auto()
+    """The case itself failed, in a healthy process, as an override says that it does."""
     OVERDRAWN = auto()
     """It used up its entry's time limit, which no retry of this one case can mend."""
     SUSPECT = auto()
     """The first to fail in its process, after others had run there."""
-    NOTED = auto()
+    VICTIM = auto()
     """Failed or skipped in a process that an earlier failure may have poisoned."""
-    DOUBTFUL = auto()
+    UNCLEAR = auto()
     """Skipped or failed: the process died before it said which."""
 
 
@@ -42,83 +35,124 @@ class Finding(Struct, gc=False):
     kind: Kind
     verdict: Verdict
     seconds: float = 0.0
+    position: int = 0
+    """How many cases of its process may have had an effect on it."""
 
 
 class Findings(Struct):
     cases: list[Finding]
-    unstarted: list[Test]
+    unstarted: list[Test] = []
+    separate: list[Test] = []
+    """Only a process of its own can tell what each of these does."""
+    strangers: dict[str, Verdict] = {}
+    """Cases that ran and are no tests of the batch."""
     clean: bool = False
-    inconclusive: bool = False
-    """The process failed, and only cases in doubt could explain it."""
+    inconclusive: Verdict | None = None
+    """The process failed, and only unclear cases could explain it."""
     unexplained: Verdict | None = None
     """All its cases passed or skipped, and the process did not (rule 5)."""
     binary: Verdict | None = None
     """A failure that no case or suite can be blamed for."""
 
 
-def read_single(test: Test, outcome: Outcome, halving: bool) -> Findings:
-    trace = outcome.trace or Trace()
+def as_seen(batch: Batch, outcome: Outcome) -> Outcome:
+    """The ranks of a batch count as one process."""
+    if not outcome.ranks or outcome.trace or not (len(batch.tests) > 1 or batch.prelude):
+        return outcome
+    from proctor.judging.ranks import as_one_process
+
+    return as_one_process(outcome)
+
+
+def read(batch: Batch, outcome: Outcome) -> Findings:
+    outcome = as_seen(batch, outcome)
+    test, trace = batch.first, outcome.trace or Trace()
+    has_company = any(case.name != test.case for case in trace.cases[:100])
+    has_company |= trace.running not in (None, test.case)
+    is_named = trace.running == test.case or any(case.name == test.case for case in trace.cases)
+    if len(batch.tests) > 1 or batch.prelude or (has_company and is_named and cases_decide(test)):
+        return _read_batch(batch, outcome)
     if outcome.stop in INTERRUPTIONS:
         # A case that was seen to fail has failed; anything else starts again.
-        seen = read_batch([test], outcome).cases if cases_decide(test) else []
+        seen = _read_batch(batch, outcome).cases if cases_decide(test) else []
         seen = [finding for finding in seen if finding.kind is not Kind.GREEN]
         return Findings(seen, [] if seen else [test])
+    return _read_single(test, trace, outcome, batch.purpose is Purpose.HALVING)
+
+
+def cases_decide(test: Test) -> bool:
+    """It is one case, and no rule can turn that case's failure into a pass."""
+    return test.case is not None and not test.recipe.rules.overrule_cases
+
+
+def _read_single(test: Test, trace: Trace, outcome: Outcome, halving: bool) -> Findings:
     verdict = judge_entry(test, outcome)
     own = [case for case in trace.cases if case.name == test.case]
     seconds = sum(case.seconds for case in own) if own else outcome.seconds
     if test.case and trace.running:
         seconds = outcome.last_step_seconds
+    strangers = {c.name: PASSED for c in trace.cases if test.case not in (None, c.name)}
     if verdict.status in GREEN:
-        return Findings([Finding(test, Kind.GREEN, verdict, seconds)], [], clean=True)
+        return Findings(
+            [Finding(test, Kind.GREEN, verdict, seconds)], strangers=strangers, clean=True
+        )
     if halving and own and not any(case.ending for case in own):
-        return Findings([Finding(test, Kind.GREEN, PASSED, seconds)], [], unexplained=verdict)
-    return Findings([Finding(test, Kind.BLAMED, verdict, seconds)], [])
+        return Findings([Finding(test, Kind.GREEN, PASSED, seconds)], unexplained=verdict)
+    is_own = test.case is None or trace.running or any(case.ending >= Ending.FAILED for case in own)
+    is_own = is_own and not any(suite.fault for suite in trace.suites)
+    kind = Kind.EXPECTED if is_own and _is_expected(test, verdict) else Kind.BLAMED
+    if own and own[-1].properties:
+        verdict = verdict._replace(details=Details(properties=dict(own[-1].properties)))
+    return Findings([Finding(test, kind, verdict, seconds)], strangers=strangers)
 
 
-def cases_decide(test: Test) -> bool:
-    """It is one case, and no rule can turn that case's failure into a pass."""
-    rules = test.recipe.rules
-    return test.case is not None and not (rules.will_fail or rules.pass_patterns)
-
-
-def read_batch(tests: list[Test], outcome: Outcome) -> Findings:
+def _read_batch(batch: Batch, outcome: Outcome) -> Findings:
+    tests, trace = batch.tests, outcome.trace or Trace()
     if outcome.refusal is not None:
         return _all_blamed(tests, Verdict(Status.NOT_RUN, outcome.refusal))
-    trace = outcome.trace or Trace()
     interrupted = outcome.stop in INTERRUPTIONS
     if not interrupted and (verdict := _failure_to_start(trace, outcome)):
-        findings = _all_blamed(tests, verdict)
-        findings.binary = verdict
-        return findings
-
+        return _all_blamed(tests, verdict, binary=verdict)
     reader = _Reader(tests)
     reader.read_cases(trace)
-    in_a_suite = trace.running or trace.open_suite is not None
-    died_early = trace.passed is None and (in_a_suite or reader.unstarted())
-    if died_early and not interrupted:
+    if interrupted:
+        return reader.findings()
+    if trace.gap and (trace.passed is None or not trace.cases):
+        return reader.findings_in_the_dark(trace, outcome, len(tests) > 1)
+    if trace.passed is None and (
+        trace.running or trace.open_suite is not None or reader.unstarted()
+    ):
         reader.blame_for_death(trace, outcome)
-    findings = Findings(list(reader.found.values()), reader.unstarted(), binary=reader.binary)
-    if died_early and not interrupted and not findings.cases:
+        if reader.found:
+            return reader.findings()
         # Another process would get no further.
-        stuck = Verdict(Status.NOT_RUN, f"{ending(outcome).message} before it reached this case")
-        findings = _all_blamed(tests, stuck)
-        findings.binary = reader.binary
-    if died_early or interrupted:
-        return findings
+        where = f" in {trace.running}" if trace.running else ""
+        stuck = f"{ending(outcome).message}{where} before it reached this case"
+        return _all_blamed(tests, Verdict(Status.NOT_RUN, stuck), binary=reader.binary)
+    return _after_its_last_case(reader, trace, outcome)
 
-    if trace.cases or trace.setup_message is None:
-        absent = Finding(tests[0], Kind.BLAMED, Verdict(Status.NOT_RUN, UNKNOWN_CASE))
-    else:
-        absent = Finding(tests[0], Kind.GREEN, Verdict(Status.SKIPPED, trace.setup_message))
-    findings.cases += (Finding(test, absent.kind, absent.verdict) for test in findings.unstarted)
-    findings.unstarted = []
+
+def _after_its_last_case(reader: "_Reader", trace: Trace, outcome: Outcome) -> Findings:
+    findings = reader.findings()
+    absent, findings.unstarted = findings.unstarted, []
+    for test in absent:
+        if not trace.cases and trace.setup_message is not None:
+            verdict = Verdict(Status.SKIPPED, trace.setup_message)
+        elif reader.strangers and not test.is_split:
+            # It may have run under another spelling.
+            findings.separate.append(test)
+            continue
+        else:
+            verdict = no_such_case(test)
+        kind = Kind.GREEN if verdict.status in GREEN else Kind.BLAMED
+        findings.cases.append(Finding(test, kind, verdict))
     fault = _fault_of_process(trace, outcome)
     findings.clean = fault is None and not reader.poisoned
     if fault and not reader.poisoned:
         if outcome.stop:
             findings.binary = fault
-        elif any(finding.kind is Kind.DOUBTFUL for finding in findings.cases):
-            findings.inconclusive = True
+        elif any(finding.kind is Kind.UNCLEAR for finding in findings.cases):
+            findings.inconclusive = fault
         else:
             findings.unexplained = fault
     return findings
@@ -127,10 +161,15 @@ def read_batch(tests: list[Test], outcome: Outcome) -> Findings:
 class _Reader:
     def __init__(self, tests: list[Test]) -> None:
         self.found: dict[str, Finding] = {}
+        self.strangers: dict[str, Verdict] = {}
         self.binary: Verdict | None = None
         self.poisoned = False
         self._tests = {test.case or "": test for test in tests}
-        self._others_ran = False
+        self._position = 0
+
+    def findings(self) -> Findings:
+        cases = list(self.found.values())
+        return Findings(cases, self.unstarted(), strangers=self.strangers, binary=self.binary)
 
     def unstarted(self) -> list[Test]:
         if len(self.found) == len(self._tests):
@@ -143,21 +182,32 @@ class _Reader:
         for suite, end in zip(trace.suites, ends[1:], strict=True):
             cases = trace.cases[suite.first_case : end]
             if suite.fault:
+                self._position = end
                 verdict = Verdict(Status.FAILED, f"suite {suite.name}: {suite.fault}")
                 self._blame_suite([case.name for case in cases], verdict)
             else:
                 self._read_run(cases)
 
+    def findings_in_the_dark(self, trace: Trace, outcome: Outcome, is_shared: bool) -> Findings:
+        """Nothing tells how far the process got. If it failed, that is no less a failure."""
+        findings = self.findings()
+        findings.cases = [one for one in findings.cases if one.kind is not Kind.GREEN]
+        seen = {finding.test.id for finding in findings.cases}
+        rest = [test for test in self._tests.values() if test.id not in seen]
+        status, message, _ = ending(outcome)
+        verdict = Verdict(status, f"{message}, and {trace.gap}")
+        if not is_shared:
+            findings.cases += (Finding(test, Kind.BLAMED, verdict) for test in rest)
+        elif not (outcome.stop or (trace.passed and not outcome.code)):
+            findings.binary = verdict
+        findings.unstarted, findings.separate = [], rest if is_shared else []
+        return findings
+
     def blame_for_death(self, trace: Trace, outcome: Outcome) -> None:
         """Rule 3: the running case, else the open suite, else the binary."""
-        status, message = ending(outcome)
+        status, message, _ = ending(outcome)
         if trace.running:
-            # A hang is not run again just to learn whether it needs company: it costs its limit.
-            final = status is Status.TIMEOUT
-            verdict = blame_running(trace, outcome)
-            if final and self._others_ran and outcome.stop is Stop.TIME_LIMIT:
-                verdict = Verdict(status, f"{verdict.message}\n{HUNG_IN_COMPANY}")
-            self._fail(trace.running, verdict, outcome.last_step_seconds, final)
+            self._fail(trace.running, blame_running(trace, outcome), outcome.last_step_seconds)
         elif trace.open_suite is not None:
             members = [case for case in self._tests if case.startswith(trace.open_suite + ".")]
             where = f"{message} in the set-up or tear-down of suite {trace.open_suite}"
@@ -168,38 +218,51 @@ class _Reader:
     def _read_run(self, cases: list[CaseRun]) -> None:
         tests, found, green, passed = self._tests, self.found, Kind.GREEN, Ending.PASSED
         for case in cases:
-            if case.ending is not passed:
+            test = tests.get(case.name)
+            if case.ending is not passed or case.properties or test is None:
                 self._read_other(case)
-            elif (test := tests.get(case.name)) and case.name not in found:
+            elif case.name not in found:
                 found[case.name] = Finding(test, green, PASSED, case.seconds)
-            self._others_ran = True
+            self._position += 1
 
     def _read_other(self, case: CaseRun) -> None:
+        details = Details(properties=dict(case.properties)) if case.properties else None
         if case.ending is Ending.FAILED:
-            self._fail(case.name, Verdict(Status.FAILED, case.message or "it failed"), case.seconds)
-            return
-        status = Status.SKIPPED if case.ending is Ending.SKIPPED else Status.FAILED
-        kind = Kind.GREEN if case.ending is Ending.SKIPPED else Kind.DOUBTFUL
-        verdict = Verdict(status, case.message)
-        self._record(case.name, Kind.NOTED if self.poisoned else kind, verdict, case.seconds)
-
-    def _fail(self, case: str, verdict: Verdict, seconds: float, final: bool = False) -> None:
-        if case not in self._tests:
-            message = f"{case}, which was not selected, ran and failed: {verdict.message}"
-            self._blame_binary(Verdict(verdict.status, message))
-        elif self.poisoned:
-            self._record(case, Kind.NOTED, verdict, seconds)
+            verdict = Verdict(Status.FAILED, case.message or "it failed", details)
+            self._fail(case.name, verdict, case.seconds)
+        elif case.name not in self._tests:
+            self.strangers.setdefault(case.name, PASSED)
+        elif case.ending is Ending.PASSED:
+            self._record(case.name, Kind.GREEN, Verdict(Status.PASSED, "", details), case.seconds)
+        elif case.ending is Ending.SKIPPED:
+            kind = Kind.VICTIM if self.poisoned else Kind.GREEN
+            self._record(
+                case.name, kind, Verdict(Status.SKIPPED, case.message, details), case.seconds
+            )
         else:
-            kind = Kind.SUSPECT if self._others_ran and not final else Kind.BLAMED
-            self._record(case, kind, verdict, seconds)
+            kind = Kind.VICTIM if self.poisoned else Kind.UNCLEAR
+            self._record(case.name, kind, Verdict(Status.FAILED, case.message), case.seconds)
+
+    def _fail(self, case: str, verdict: Verdict, seconds: float) -> None:
+        if case not in self._tests:
+            self.strangers[case] = verdict
+        elif self.poisoned:
+            self._record(case, Kind.VICTIM, verdict, seconds)
+        elif _is_expected(self._tests[case], verdict):
+            self._record(case, Kind.EXPECTED, verdict, seconds)
+        else:
+            self._record(case, Kind.SUSPECT if self._position else Kind.BLAMED, verdict, seconds)
         self.poisoned = True
 
     def _blame_suite(self, cases: list[str], verdict: Verdict) -> None:
-        if not any(case in self._tests for case in cases):
+        members = [self._tests[case] for case in cases if case in self._tests]
+        if not members:
             self._blame_binary(verdict)
-        for case in cases:
-            self._record(case, Kind.NOTED if self.poisoned else Kind.BLAMED, verdict, 0.0)
-        self.poisoned = self._others_ran = True
+        for test in members:
+            # An entry of its own would have had the suite to itself.
+            kind = Kind.BLAMED if test.is_split or not self._position else Kind.SUSPECT
+            self._record(test.case or "", Kind.VICTIM if self.poisoned else kind, verdict, 0.0)
+        self.poisoned = True
 
     def _blame_binary(self, verdict: Verdict) -> None:
         if not self.poisoned:
@@ -207,21 +270,25 @@ class _Reader:
         self.poisoned = True
 
     def _record(self, case: str, kind: Kind, verdict: Verdict, seconds: float) -> None:
-        """A case can run more than once in a process (--gtest_repeat); its first failure stands."""
+        """A case can run more than once in a process; its first failure stands."""
         earlier = self.found.get(case)
-        if case in self._tests and (earlier is None or earlier.kind is Kind.GREEN):
-            self.found[case] = Finding(self._tests[case], kind, verdict, seconds)
+        if earlier is None or (earlier.kind is Kind.GREEN and verdict.status is not Status.PASSED):
+            self.found[case] = Finding(self._tests[case], kind, verdict, seconds, self._position)
 
 
-def _all_blamed(tests: list[Test], verdict: Verdict) -> Findings:
-    return Findings([Finding(test, Kind.BLAMED, verdict) for test in tests], [])
+def _is_expected(test: Test, verdict: Verdict) -> bool:
+    return test.policy.expect is Expect.FAIL and verdict.status in (Status.FAILED, Status.CRASHED)
+
+
+def _all_blamed(tests: list[Test], verdict: Verdict, binary: Verdict | None = None) -> Findings:
+    return Findings([Finding(test, Kind.BLAMED, verdict) for test in tests], binary=binary)
 
 
 def _failure_to_start(trace: Trace, outcome: Outcome) -> Verdict | None:
     """A failure before the first case, which each case would meet on its own too."""
-    if trace.passed is None and not (trace.suites or trace.cases or trace.running):
-        status, message = ending(outcome)
-        return Verdict(status, f"{message} before its first case")
+    if trace.passed is None and not (trace.suites or trace.cases or trace.running or trace.gap):
+        status, message, _ = ending(outcome)
+        return Verdict(status, f"{message} before its first case\n{trace.running_message}".strip())
     only_skips = all(case.ending is Ending.SKIPPED for case in trace.cases)
     if trace.passed is False and trace.setup_message and only_skips:
         return Verdict(Status.FAILED, f"global set-up: {trace.setup_message}")
@@ -230,7 +297,7 @@ def _failure_to_start(trace: Trace, outcome: Outcome) -> Verdict | None:
 
 def _fault_of_process(trace: Trace, outcome: Outcome) -> Verdict | None:
     if outcome.stop or outcome.code < 0 or trace.passed is None:
-        status, message = ending(outcome)
+        status, message, _ = ending(outcome)
         return Verdict(status, f"{message} after its last case")
     if not trace.passed and trace.teardown_message:
         return Verdict(Status.FAILED, f"global tear-down: {trace.teardown_message}")
@@ -238,6 +305,6 @@ def _fault_of_process(trace: Trace, outcome: Outcome) -> Verdict | None:
         return Verdict(Status.FAILED, f"global set-up: {trace.setup_message or 'it failed'}")
     if outcome.code:
         return Verdict(Status.FAILED, f"{ending(outcome).message} after its last case")
-    if pattern := outcome.matched.get(MATCH_GROUPS.fails):
+    if pattern := outcome.matched.get(Match.FAILS):
         return Verdict(Status.FAILED, f"the output matches the fail regex {pattern}")
     return None

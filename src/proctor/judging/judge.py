@@ -1,254 +1,370 @@
 """The judge: a batch and what its process did go in; verdicts and further batches come out."""
 
-import os
 from collections import defaultdict
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 
-from msgspec import Struct
+from msgspec.structs import replace
 
-from proctor.execution.jobs import MATCH_GROUPS, Outcome, Stop
-from proctor.judging.attempts import Attempts, Next, Policy
-from proctor.judging.budgets import Budgets
-from proctor.judging.entries import Verdict
-from proctor.judging.findings import Finding, Findings, Kind, read_batch, read_single
+from proctor.judging.attempts import Next
+from proctor.judging.budgets import Budgets, used_up
+from proctor.judging.findings import Finding, Findings, Kind, as_seen, cases_decide, read
 from proctor.judging.halving import Conclusion, Search, Unexplained
-from proctor.model.results import Details, Result
-from proctor.model.test import FAILURES, Status, Test
-from proctor.scheduling.batches import Batch, Purpose, group_of
+from proctor.judging.ladder import Ladder
+from proctor.judging.ledger import Decision, Ledger
+from proctor.judging.order import Doubt
+from proctor.judging.rechecks import Rechecks
+from proctor.judging.remarks import add_remarks
+from proctor.judging.strangers import Strangers, of_the_binary
+from proctor.judging.verdicts import Verdict, ending, result_of
+from proctor.model.evidence import CaseRun, Ending, Match, Outcome, Stop
+from proctor.model.results import Result, amended
+from proctor.model.test import FAILURES, Obstacle, Status, Test, Watch
+from proctor.model.work import Batch, Purpose, group_of
 
-
-class Decision(Struct):
-    results: list[Result] = []
-    """Final verdicts."""
-    setbacks: list[Result] = []
-    """Failures of tests that will run again."""
-    doubts: list[Result] = []
-    """Failures, unless the case skips when it runs again."""
-    batches: list[Batch] = []
+SUSPICIONS_FOR_A_PROCESS = 5
 
 
 class Judge:
-    def __init__(self, policy: Policy) -> None:
+    def __init__(self, skip_unavailable: bool = False) -> None:
         self.budgets = Budgets()
-        self._policy = policy
-        self._attempts = Attempts(policy)
+        self._skip_unavailable = skip_unavailable
+        self._ledger = Ledger()
+        self._ladder = Ladder()
+        self._strangers = Strangers()
+        self._rechecks = Rechecks(self._ledger, self._strangers)
         self._searches: dict[Hashable, Search] = defaultdict(Search)
-        self._noted: set[str] = set()
-        self._doubts: dict[str, Result] = {}
-        self._blamed_binaries: set[str] = set()
-        self._is_red = False
-        self._decision = Decision()
+        self._put_off: set[str] = set()
+        self._held: list[tuple[list[Test], list[Result]]] = []
+        """Passes of processes that were not clean. They stand only in a run that stays red."""
+        self.watch_for = self._ladder.watch_for
+        self.has_failed = self._rechecks.has_failed
+        self.await_listing = self._ledger.await_listing
 
-    def may_forgive(self, test: Test) -> bool:
-        return self._policy.may_forgive(test)
+    @property
+    def is_red(self) -> bool:
+        """The run will be red, whatever else happens."""
+        return self._ledger.is_red
 
-    def has_failed(self, test: Test) -> bool:
-        return self._attempts.has_failed(test)
+    def admit(self, batch: Batch) -> Decision | None:
+        """Settles a batch that is due, if it needs no process after all, or not as it is."""
+        test, ledger = batch.first, self._ledger
+        if batch.purpose is Purpose.FIRST_RUN and (gone := ledger.gone):
+            ledger.decision.ended += (one for one in batch.tests if one.id in gone)
+            if ledger.decision.ended:
+                self._queue([one for one in batch.tests if one.id not in gone], batch.purpose)
+                return ledger.take()
+        if test.obstacle:
+            return self.turn_away([(one, test.obstacle) for one in batch.tests])
+        if batch.purpose is Purpose.FIRST_RUN and self.budgets.left(test) == 0:
+            return self.turn_away(
+                [(one, Obstacle(Status.NOT_RUN, used_up(test))) for one in batch.tests]
+            )
+        if (
+            batch.purpose is Purpose.RECHECK
+            and self._rechecks.are_fruitless
+            and test.id in self._rechecks.doubts
+        ):
+            self._rechecks.let_stand(test)
+        elif outcome := self._strangers.whole_run(batch):
+            return self.judge(batch, outcome)
+        elif len(batch.tests) > 1 and self.watch_for(test.recipe) < Watch.EVENTS:
+            self._queue_each(batch.tests)
+        else:
+            return None
+        return self._decided()
 
-    def is_diagnosing(self, batch: Batch) -> bool:
-        """The batch only reruns a failed case alone, to get its own log."""
-        return self.has_failed(batch.tests[0]) and not self.may_forgive(batch.tests[0])
-
-    def is_waiting_for(self, batch: Batch) -> bool:
-        return batch.purpose is Purpose.HALVING or self.has_failed(batch.tests[0])
-
-    def is_over_budget(self, batch: Batch) -> bool:
-        return batch.purpose is Purpose.FIRST_RUN and self.budgets.left(batch.tests[0]) == 0
-
-    def turn_away(self, test: Test, status: Status, message: str) -> Result:
-        """The verdict of a test that cannot start. An earlier attempt's failure stands."""
-        result = Result(test.id, test.name, test.suite, status, 0.0, 0, message, labels=test.labels)
-        return self._attempts.withdraw(test) or result
+    def turn_away(self, blocked: Iterable[tuple[Test, Obstacle]]) -> Decision:
+        """The verdicts of tests that cannot start. An earlier attempt's failure stands."""
+        for test, obstacle in blocked:
+            is_excused = obstacle.machine_lacks and self._skip_unavailable
+            status = Status.SKIPPED if is_excused else obstacle.status
+            result = Result(test.id, test.name, test.suite, status, 0.0, 0, obstacle.message,
+                            labels=test.labels)  # fmt: skip
+            self._ledger.issue(test, self._rechecks.withdraw(test) or result)
+        return self._decided()
 
     def judge(self, batch: Batch, outcome: Outcome) -> Decision:
-        self._decision = Decision()
-        tests = batch.tests
-        findings = (
-            read_batch(tests, outcome)
-            if len(tests) > 1
-            else read_single(tests[0], outcome, batch.purpose is Purpose.HALVING)
-        )
-        if tests[0].recipe.limit.budget and batch.purpose is Purpose.FIRST_RUN:
-            self.budgets.charge(findings.cases)
-        if outcome.stop is Stop.BUDGET:
-            self.budgets.run_out(tests[0], findings.cases)
-        if len(tests) > 1 and _skipped_by_rule(tests[0], outcome, findings):
-            self._separate(findings, outcome)
-        elif findings.unexplained:
-            self._investigate(findings, findings.unexplained, outcome)
+        test = batch.first
+        outcome = as_seen(batch, outcome)
+        if test.recipe.cases and (disturbed := self._stepped_down(batch, outcome)) is not outcome:
+            if disturbed is None:
+                return self._decided()
+            outcome = disturbed
+        findings = read(batch, outcome)
+        add_remarks(findings, outcome, self._ledger.decision.warnings, test)
+        if findings.strangers and (warning := self._strangers.note(batch, findings, outcome)):
+            self._ledger.decision.warnings.append(warning)
+        if test.id not in self._rechecks.proofs:
+            self._weigh(batch, findings, outcome)
+        elif findings.unstarted:
+            self._ledger.decision.batches.append(batch)
         else:
-            self._settle(findings, outcome)
-        if findings.unstarted:
-            again = Purpose.RERUN if batch.purpose is Purpose.HALVING else batch.purpose
-            self._decision.batches.append(Batch(findings.unstarted, again))
-        if batch.purpose is Purpose.HALVING or findings.unexplained:
-            search = self._searches[group_of(tests[0])]
-            if batch.purpose is Purpose.HALVING:
-                search.half_ended(findings.clean)
-            self._conclude(search.advance())
-        return self._decision
+            seen = findings.cases[0].verdict.status if findings.cases else Status.NOT_RUN
+            self._rechecks.add_trial(test, seen)
+        return self._decided()
 
-    def recall(self, test: Test, failure: Result) -> Decision:
-        """Take up a failure that an interrupted run had seen and not settled."""
-        self._decision = Decision()
-        in_company = bool(failure.details and failure.details.failed_in is not None)
-        self._follow(test, *self._attempts.fail(test, failure, in_company))
-        return self._decision
+    def foresee(self, batch: Batch, unsettled: Sequence[CaseRun], number: int) -> Decision:
+        """Their process still runs, but if we are killed now, a resumed run must know."""
+        cases, outcome = {case.name: case for case in unsettled}, Outcome(number)
+        doubts = [
+            result_of(test, Verdict(Status.FAILED, case.message), case.seconds, outcome)
+            for test in batch.tests
+            if (case := cases.get(test.case or "")) and cases_decide(test)
+        ]
+        return Decision(doubts=doubts)
 
-    def recall_doubt(self, doubt: Result) -> None:
-        self._doubts[doubt.id] = doubt
+    def listed(self, entry: str, gone: Iterable[str] = ()) -> Decision:
+        """The listing that `await_listing` announced has ended."""
+        self._ledger.listed(entry, gone)
+        return self._decided()
+
+    def recall(
+        self,
+        verdicts: Iterable[Result],
+        open_failures: Iterable[tuple[Test, Kind, Result]],
+        earlier: Mapping[str, list[str]],
+    ) -> Decision:
+        """Take up an interrupted run. The tests of its open failures are for the caller to run."""
+        self._ledger.recall(verdicts)
+        for test, kind, failure in open_failures:
+            if kind is Kind.BLAMED:
+                self._rechecks.fail(test, failure)
+            else:
+                ran = [CaseRun(case, Ending.PASSED, 0.0) for case in earlier.get(test.id, ())]
+                self._rechecks.doubt(Doubt(test, kind, failure, ran, len(ran)))
+        decision = self._ledger.take()
+        return Decision(decision.results, decision.ended)
+
+    def resumed(self, test: Test) -> Test:
+        """One with an open failure goes on in a process of its own."""
+        if not self.has_failed(test):
+            return test
+        return replace(test, policy=replace(test.policy, isolate=True, after=()))
 
     def close(self) -> Decision:
         """The run ends: no failure that awaits another run may be lost."""
-        self._decision = Decision()
         for search in self._searches.values():
             self._conclude(search.abandon())
-        self._decision.results += self._attempts.open_failures()
-        return self._decision
+        self._rechecks.close()
+        for test, failure in self._strangers.unaccounted():
+            self._ledger.issue_for_binary(of_the_binary(test, failure))
+        for tests, results in self._held:
+            self._report_provisional(tests, results)
+        return self._ledger.take()
 
-    def _settle(self, findings: Findings, outcome: Outcome) -> None:
+    def _decided(self) -> Decision:
+        if self._ledger.is_red or not self._rechecks.may_turn_red:
+            self._rechecks.release_victims()
+            held, self._held = self._held, []
+            for tests, results in held:
+                if self._ledger.is_red:
+                    self._report_provisional(tests, results)
+                else:
+                    self._queue(tests, Purpose.RERUN)
+        return self._ledger.take()
+
+    def _stepped_down(self, batch: Batch, outcome: Outcome) -> Outcome | None:
+        """What is left to judge, if our watching may be what made the process fail."""
+        recipe = batch.first.recipe
+        traces = [outcome.trace] if outcome.trace else [rank.trace for rank in outcome.ranks]
+        if any(trace.disturbance for trace in traces):
+            self._ladder.step_down(recipe, outcome.watch)
+            has_failed = any(
+                t.passed is False or any(c.ending >= Ending.FAILED for c in t.cases) for t in traces
+            )
+            if has_failed and not recipe.rules.overrule_cases:
+                return replace(outcome, code=1)
+        elif self._ladder.may_have_refused(recipe, outcome):
+            is_proved = self.watch_for(recipe) is Watch.EXIT_CODE
+            for test in batch.tests:
+                failure = result_of(test, ending(outcome), outcome.seconds, outcome)
+                self._rechecks.doubt(Doubt(test, Kind.UNCLEAR, failure))
+                if is_proved:
+                    del self._rechecks.doubts[test.id]
+        else:
+            return outcome
+        self._ledger.decision.batches.append(batch)
+        return None
+
+    def _weigh(self, batch: Batch, findings: Findings, outcome: Outcome) -> None:
+        test, is_half = batch.first, batch.purpose is Purpose.HALVING
+        if test.recipe.limit.budget and batch.purpose is Purpose.FIRST_RUN:
+            self.budgets.charge(findings.cases)
+        if outcome.stop is Stop.BUDGET:
+            self.budgets.run_out(test, findings.cases)
+        if len(batch.tests) > 1 and _skipped_by_rule(test, outcome, findings):
+            self._separate(findings, outcome)
+        elif findings.unexplained:
+            self._investigate(batch, findings, findings.unexplained, outcome)
+        else:
+            self._settle(batch, findings, outcome)
+        if findings.unstarted:
+            purpose = Purpose.RERUN if is_half else batch.purpose
+            self._ledger.decision.batches.append(
+                replace(batch, tests=findings.unstarted, purpose=purpose)
+            )
+        self._queue_each(findings.separate)
+        if test.case and (is_half or findings.unexplained or findings.clean):
+            search = self._searches[group_of(test)]
+            search.has_clean_part |= findings.clean
+            if is_half:
+                search.part_ended(len(batch.tests), findings.unexplained is not None)
+            if is_half or findings.unexplained:
+                self._conclude(search.advance())
+
+    def _settle(self, batch: Batch, findings: Findings, outcome: Outcome) -> None:
         greens: list[Finding] = []
         requeued: dict[Status | None, list[Test]] = defaultdict(list)
         for finding in findings.cases:
             if finding.kind is Kind.GREEN:
                 greens.append(finding)
-            elif finding.kind in (Kind.BLAMED, Kind.SUSPECT, Kind.OVERDRAWN):
-                self._fail(finding, outcome)
             else:
-                self._put_off(finding, outcome, requeued)
-        self._decision.batches += (Batch(tests, Purpose.RERUN) for tests in requeued.values())
+                self._settle_failure(batch, finding, outcome, requeued)
+        for tests in requeued.values():
+            self._queue(tests, Purpose.RERUN)
+        if findings.inconclusive:
+            failure = result_of(batch.first, findings.inconclusive, outcome.seconds, outcome)
+            unclear = [one.test for one in findings.cases if one.kind is Kind.UNCLEAR]
+            self._strangers.owe(unclear, failure)
         if findings.binary:
-            test = findings.cases[0].test if findings.cases else findings.unstarted[0]
-            self._blame_binary(test, _result(test, findings.binary, outcome.seconds, outcome))
+            failure = result_of(
+                batch.first, findings.binary, outcome.seconds, replace(outcome, case_logs={})
+            )
+            self._ledger.issue_for_binary(of_the_binary(batch.first, failure))
         if greens:
-            self._settle_greens(greens, findings, outcome)
+            self._settle_greens(batch, greens, findings, outcome)
 
-    def _settle_greens(self, greens: list[Finding], findings: Findings, outcome: Outcome) -> None:
-        """Rule 2: only a run that stays red may report a pass whose process was not clean."""
-        stays_red = self._is_red or not self.may_forgive(greens[0].test)
-        clean = findings.clean
-        unplaced_match = MATCH_GROUPS.fails in outcome.matched and not findings.binary
-        in_doubt = outcome.stop is Stop.NODE_LOST or unplaced_match or findings.inconclusive
-        if not clean and outcome.stop is not Stop.CANCELLED and (in_doubt or not stays_red):
-            self._decision.batches.append(Batch([one.test for one in greens], Purpose.RERUN))
-            return
-        results = [_result(one.test, one.verdict, one.seconds, outcome) for one in greens]
-        if clean and self._attempts.all_are_first and not self._doubts:
-            self._decision.results += results
-            return
-        again: list[Test] = []
-        for finding, result in zip(greens, results, strict=True):
-            result.provisional = not clean
-            if self._succeed(finding.test, result) is Next.AGAIN:
-                again.append(finding.test)
-        if again:
-            self._decision.batches.append(Batch(again, Purpose.RERUN))
-
-    def _succeed(self, test: Test, result: Result) -> Next:
-        doubt = self._doubts.pop(test.id, None)
-        if doubt and result.status is Status.PASSED:
-            # It did not pass before and does now, so that was no plain skip.
-            doubt.message = doubt.message or "it did not pass"
-            return self._follow(test, *self._attempts.fail(test, doubt, in_company=True))
-        return self._follow(test, *self._attempts.succeed(test, result))
-
-    def _fail(self, finding: Finding, outcome: Outcome) -> None:
-        test = finding.test
-        self._doubts.pop(test.id, None)
-        result = _result(test, finding.verdict, finding.seconds, outcome)
-        if finding.kind is Kind.OVERDRAWN:
-            self._attempts.withdraw(test)
-            self._follow(test, Next.DONE, result)
-        else:
-            self._follow(test, *self._attempts.fail(test, result, finding.kind is Kind.SUSPECT))
-
-    def _follow(self, test: Test, step: Next, result: Result) -> Next:
-        if step is Next.DONE:
-            self._decision.results.append(result)
-            # One that did not run may yet turn out to be gone from a stale list.
-            self._is_red |= result.status in FAILURES - {Status.NOT_RUN}
-        elif step is Next.ALONE:
-            self._decision.batches.append(Batch([test], Purpose.RERUN))
-            if result.status in FAILURES:
-                self._decision.setbacks.append(result)
-        return step
-
-    def _put_off(
-        self, finding: Finding, outcome: Outcome, requeued: dict[Status | None, list[Test]]
+    def _settle_failure(
+        self,
+        batch: Batch,
+        finding: Finding,
+        outcome: Outcome,
+        requeued: dict[Status | None, list[Test]],
     ) -> None:
-        """Rule 4: queued again together, once. Skips go apart, where no failure can poison them."""
-        test = finding.test
-        if finding.kind is Kind.DOUBTFUL:
-            self._doubt(finding, outcome)
-        if test.id in self._noted:
-            self._decision.batches.append(Batch([test], Purpose.RERUN))
+        test, kind = finding.test, finding.kind
+        result = result_of(test, finding.verdict, finding.seconds, outcome)
+        # Some cases cannot be selected alone, and this is as alone as they get.
+        is_alone = len(batch.tests) == 1 and not batch.prelude
+        if kind is Kind.EXPECTED:
+            message = f"expected to fail ({test.policy.reason}): {result.message}"
+            result = replace(result, status=Status.SKIPPED, message=message)
+            self._rechecks.end(test, amended(result, expected=test.policy.reason))
+        elif kind is Kind.OVERDRAWN:
+            self._rechecks.end(test, result)
+        elif is_alone and result.status is Status.SKIPPED:
+            self._rechecks.succeed(test, result)
+        elif kind is Kind.BLAMED or (is_alone and outcome.stop is not Stop.NODE_LOST):
+            self._rechecks.fail(test, result, batch.purpose is Purpose.RECHECK)
         else:
-            self._noted.add(test.id)
-            requeued[finding.verdict.status if finding.kind is Kind.NOTED else None].append(test)
+            self._doubt(finding, outcome)
+            if kind is Kind.SUSPECT or test.id in self._put_off:
+                self._queue([test], Purpose.RECHECK if result.status in FAILURES else Purpose.RERUN)
+            else:
+                # Queued again together, once. Skips go apart, where no failure can poison them.
+                self._put_off.add(test.id)
+                requeued[result.status if kind is Kind.VICTIM else None].append(test)
 
     def _doubt(self, finding: Finding, outcome: Outcome) -> None:
-        doubt = _result(finding.test, finding.verdict, finding.seconds, outcome)
-        self._decision.doubts.append(doubt)
-        self.recall_doubt(doubt)
+        if finding.verdict.status not in FAILURES:
+            return
+        decision, test = self._ledger.decision, finding.test
+        failure = result_of(test, finding.verdict, finding.seconds, outcome)
+        failure = amended(failure, failed_in=outcome.number) if finding.position else failure
+        kind = Kind.UNCLEAR if finding.kind is Kind.BLAMED else finding.kind
+        doubt = Doubt(
+            test, kind, failure, outcome.trace.cases if outcome.trace else (), finding.position
+        )
+        self._rechecks.doubt(doubt)
+        if kind is not Kind.SUSPECT:
+            (decision.victims if kind is Kind.VICTIM else decision.doubts).append(failure)
+        if (
+            kind is not Kind.VICTIM
+            and len(decision.suspicions) < SUSPICIONS_FOR_A_PROCESS
+            and doubt.earlier
+        ):
+            decision.suspicions.append((test, doubt.earlier))
+
+    def _settle_greens(
+        self, batch: Batch, greens: list[Finding], findings: Findings, outcome: Outcome
+    ) -> None:
+        """Rule 2: only a run that stays red may report a pass whose process was not clean."""
+        tests = [one.test for one in greens]
+        results = [result_of(one.test, one.verdict, one.seconds, outcome) for one in greens]
+        unplaced_match = Match.FAILS in outcome.matched and not findings.binary
+        has_strangers = len(findings.cases) == len(greens) and findings.strangers
+        if findings.clean:
+            self._pass(tests, results, batch.purpose is Purpose.RECHECK and not batch.prelude)
+        elif outcome.stop is Stop.CANCELLED or (has_strangers and not findings.unstarted):
+            self._report_provisional(tests, results)
+        elif outcome.stop is Stop.NODE_LOST or unplaced_match or findings.inconclusive:
+            self._queue(tests, Purpose.RERUN)
+        else:
+            self._held.append((tests, results))
+
+    def _report_provisional(self, tests: list[Test], results: list[Result]) -> None:
+        self._pass(tests, [replace(result, provisional=True) for result in results])
+
+    def _pass(self, tests: list[Test], results: list[Result], was_recheck: bool = False) -> None:
+        rechecks, decision, again = self._rechecks, self._ledger.decision, []
+        is_plain = self._ledger.is_plain and not rechecks.doubts
+        if is_plain and all(map(rechecks.attempts.is_first, tests)):
+            decision.results += results
+            decision.ended += tests
+            return
+        for test, result in zip(tests, results, strict=True):
+            if rechecks.succeed(test, result, was_recheck) is Next.AGAIN:
+                again.append(test)
+        self._queue(again, Purpose.RERUN)
 
     def _separate(self, findings: Findings, outcome: Outcome) -> None:
         """A skip code or regex applies to a whole process, so each case needs its own."""
         for finding in findings.cases:
-            test = finding.test
-            if finding.kind is not Kind.GREEN and finding.verdict.status in FAILURES:
+            if outcome.code != finding.test.recipe.rules.skip_code or not _was_running(
+                finding, outcome
+            ):
                 self._doubt(finding, outcome)
-            self._decision.batches.append(Batch([test], Purpose.RERUN))
+            findings.separate.append(finding.test)
         findings.unexplained = None
 
-    def _investigate(self, findings: Findings, fault: Verdict, outcome: Outcome) -> None:
+    def _investigate(
+        self, batch: Batch, findings: Findings, fault: Verdict, outcome: Outcome
+    ) -> None:
         greens = [one for one in findings.cases if one.kind is Kind.GREEN]
-        self._settle(Findings([c for c in findings.cases if c.kind is not Kind.GREEN], []), outcome)
-        test = findings.cases[0].test
-        failure = _result(test, fault, outcome.seconds, outcome)
-        if not greens:
-            self._blame_binary(test, failure)
-            return
-        passes = [_result(one.test, one.verdict, one.seconds, outcome) for one in greens]
-        if len(greens) == 1:
-            failure = _result(greens[0].test, fault, greens[0].seconds, outcome)
-        self._searches[group_of(test)].add(
-            Unexplained([one.test for one in greens], passes, failure)
-        )
+        others = [one for one in findings.cases if one.kind is not Kind.GREEN]
+        self._settle(batch, Findings(others, binary=None if greens else fault), outcome)
+        if greens:
+            passes = [result_of(one.test, one.verdict, one.seconds, outcome) for one in greens]
+            seconds = greens[0].seconds if len(greens) == 1 else outcome.seconds
+            failure = result_of(greens[0].test, fault, seconds, outcome)
+            suspect = Unexplained([one.test for one in greens], passes, failure)
+            self._searches[group_of(batch.first)].add(suspect)
 
     def _conclude(self, conclusion: Conclusion) -> None:
-        self._decision.batches += conclusion.halves
-        if culprit := conclusion.culprit:
-            self._follow(culprit.tests[0], *self._attempts.fail(culprit.tests[0], culprit.failure))
-        if conclusion.binary:
-            self._blame_binary(conclusion.binary.tests[0], conclusion.binary.failure)
+        self._ledger.decision.batches += conclusion.batches
+        for culprit in conclusion.culprits:
+            self._rechecks.fail(culprit.tests[0], culprit.failure)
+        if blamed := conclusion.binary:
+            self._ledger.issue_for_binary(of_the_binary(blamed.tests[0], blamed.failure))
         for suspect in conclusion.given_up:
-            for result in suspect.passes:
-                result.provisional = True
-            self._decision.results += suspect.passes
+            self._report_provisional(suspect.tests, suspect.passes)
 
-    def _blame_binary(self, test: Test, failure: Result) -> None:
-        binary = os.path.basename(test.recipe.gtest.binary) if test.recipe.gtest else test.suite
-        failure.id, failure.name = f"{test.suite}::({binary})", binary
-        failure.labels, failure.details = (), Details(synthetic=True)
-        if failure.id not in self._blamed_binaries:
-            self._blamed_binaries.add(failure.id)
-            self._follow(test, Next.DONE, failure)
+    def _queue(self, tests: list[Test], purpose: Purpose) -> None:
+        if tests:
+            self._ledger.decision.batches.append(Batch(tests, purpose))
+
+    def _queue_each(self, tests: list[Test]) -> None:
+        self._ledger.decision.batches += (Batch([test], Purpose.RERUN) for test in tests)
+
+
+def _was_running(finding: Finding, outcome: Outcome) -> bool:
+    return outcome.trace is not None and outcome.trace.running == finding.test.case
 
 
 def _skipped_by_rule(test: Test, outcome: Outcome, findings: Findings) -> bool:
     if outcome.stop or outcome.refusal:
         return False
-    if outcome.code == test.recipe.rules.skip_code or MATCH_GROUPS.skips in outcome.matched:
+    if outcome.code == test.recipe.rules.skip_code or Match.SKIPS in outcome.matched:
         return True
-    return MATCH_GROUPS.skip_tag in outcome.matched and all(
+    return Match.SKIP_TAG in outcome.matched and all(
         finding.verdict.status is Status.PASSED for finding in findings.cases
     )
-
-
-def _result(test: Test, verdict: Verdict, seconds: float, outcome: Outcome) -> Result:
-    status, message = verdict
-    if status is Status.NOT_RUN:
-        return Result(test.id, test.name, test.suite, status, 0.0, 0, message, outcome.log,
-                      labels=test.labels)  # fmt: skip
-    return Result(test.id, test.name, test.suite, status, seconds, 1, message, outcome.log,
-                  outcome.number, None, test.labels)  # fmt: skip

@@ -1,125 +1,193 @@
-"""The verdict of an MPI test, from what each of its ranks did."""
+"""What the ranks of an MPI test did, as one trace and as the words that explain a failure."""
 
-from collections.abc import Callable, Iterable
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator
 
-from proctor.launchers.mpi.records import RankRecord
-from proctor.model.test import GREEN, Status
+from msgspec.structs import replace
+
+from proctor.judging.verdicts import Verdict
+from proctor.model.evidence import CaseRun, Ending, Outcome, Rank, Trace
+from proctor.model.test import GREEN, Status, Test
 from proctor.support.tools import describe_exit
 
 MAX_FINDINGS = 12
 MAX_FAILURES_PER_RANK = 5
 UNFOUNDED = "the launcher exited with code 0, but"
+SEVERITY = {Ending.SKIPPED: 0, Ending.PASSED: 1, Ending.UNCLEAR: 2, Ending.FAILED: 3}
 
 
-def refine(
-    status: Status, message: str, ranks: list[RankRecord], observed: bool
-) -> tuple[Status, str]:
-    """`status` and `message` come from the launcher's exit alone. Ranks never make them greener."""
-    # A rank that a signal ended comes first, since its peers may only have failed to reach it.
-    causes = _by_rank(sorted(ranks, key=lambda rank: (rank.code or 0) >= 0), _faults)
-    if status not in GREEN:
-        return _explain(status, message, ranks, causes)
-    if status is Status.SKIPPED:
-        return status, message
+def combine(ranks: list[Rank]) -> Trace:
+    """Each case once, with its worst ending. It passes only when every rank is past it."""
+    traces = [rank.trace for rank in ranks]
+    runs: dict[str, list[tuple[int, CaseRun]]] = defaultdict(list)
+    for rank in ranks:
+        for case in _with_suite_faults(rank.trace):
+            runs[case.name].append((rank.number, case))
+    unfinished = {rank.number for rank in ranks if rank.trace.passed is None}
+    trace = Trace(
+        started=any(one.started for one in traces),
+        setup_message=next((t.setup_message for t in traces if t.setup_message is not None), None),
+        teardown_message=next(filter(None, (one.teardown_message for one in traces)), None),
+        passed=None if unfinished else all(one.passed for one in traces),
+        gap=next(filter(None, (one.gap for one in traces)), None),
+        disturbance=next(filter(None, (one.disturbance for one in traces)), None),
+    )
+    if unfinished:
+        # A rank that ended by itself is the cause; else the others wait for the one that is behind.
+        behind = (rank for rank in ranks if rank.number in unfinished)
+        blamed = min(behind, key=lambda r: (r.code is None, (r.code or 0) >= 0, len(r.trace.cases)))
+        trace.running, trace.open_suite = blamed.trace.running, blamed.trace.open_suite
+        trace.running_message = _lines(_causes(ranks) + _by_rank(ranks, _whereabouts))
+    for name, endings in runs.items():
+        worst = _worst(endings)
+        is_everywhere = unfinished <= {number for number, _ in endings}
+        if name != trace.running and (is_everywhere or worst.ending >= Ending.FAILED):
+            trace.cases.append(worst)
+    return trace
+
+
+def as_one_process(outcome: Outcome) -> Outcome:
+    """With the worst exit among the ranks, which a launcher may not pass on."""
+    codes = [rank.code for rank in outcome.ranks if rank.code]
+    code = min(codes, default=outcome.code)
+    error = next((f"rank {one.number}: {one.error}" for one in outcome.ranks if one.error), None)
+    return replace(
+        outcome, trace=combine(outcome.ranks), code=code, refusal=outcome.refusal or error
+    )
+
+
+def objection(test: Test, outcome: Outcome, verdict: Verdict) -> Verdict | None:
+    """A red verdict, or None. `verdict` is from the launcher alone; ranks never make it greener."""
+    ranks, causes = outcome.ranks, _causes(outcome.ranks)
+    if verdict.status not in GREEN:
+        return _explain(verdict.status, verdict.message, ranks, causes)
+    rules = test.recipe.rules
+    if rules.overrule_cases and not any(rank.error for rank in ranks):
+        return None
+    if verdict.status is Status.SKIPPED:
+        may_leave = test.case and outcome.code == rules.skip_code
+        left = (rank.trace.left_early and rank.code is not None and not may_leave for rank in ranks)
+        is_red = any(left) or any(any(_failures(rank.trace)) for rank in ranks)
+        return _explain(Status.FAILED, "", ranks, causes) if is_red else None
     if causes:
         return _explain(Status.FAILED, "", ranks, causes)
+    return _missing_evidence(ranks)
+
+
+def _missing_evidence(ranks: list[Rank]) -> Verdict | None:
+    def lack(rank: Rank) -> Iterable[str]:
+        if rank.code is None:
+            yield from _whereabouts(rank)
+        elif has_cases and not rank.trace.started:
+            yield "ended without running its cases"
+
+    has_cases = any(rank.trace.started for rank in ranks)
     if not any(rank.host for rank in ranks):
-        return Status.FAILED, f"{UNFOUNDED} no rank started"
-    # A wrapper script is not known to run GoogleTest until a rank shows that it does.
-    has_cases = observed or any(rank.cases for rank in ranks)
-    if doubts := _by_rank(ranks, lambda rank: _missing_evidence(rank, has_cases)):
-        return Status.FAILED, f"{UNFOUNDED} {_lines(doubts)}"
-    return _count_cases(ranks, message) if has_cases else (status, message)
+        return Verdict(Status.FAILED, f"{UNFOUNDED} no rank started")
+    if doubts := _by_rank(ranks, lack):
+        return Verdict(Status.FAILED, f"{UNFOUNDED} {_lines(doubts)}")
+    idle = [
+        r.number
+        for r in ranks
+        if not (r.trace.cases or r.trace.gap) and r.trace.setup_message is None
+    ]
+    if 0 < len(idle) < len(ranks):
+        return Verdict(Status.FAILED, f"{_name(idle)}: ran no case, though other ranks did")
+    return None
 
 
-def case_counts(ranks: list[RankRecord]) -> dict[str, int]:
-    """Each case once: failed if it failed on any rank. Empty if no rank ran GoogleTest."""
-    results = [rank.cases for rank in ranks if rank.cases]
-    if not results:
-        return {}
-    failed = len({failure.place for cases in results for failure in cases.failures})
-    skipped = min(cases.skipped for cases in results)
-    total = max(cases.passed + cases.skipped + len(cases.failures) for cases in results)
-    return {"passed": max(total - failed - skipped, 0), "failed": failed, "skipped": skipped}
+def _with_suite_faults(trace: Trace) -> list[CaseRun]:
+    cases = list(trace.cases)
+    ends = [*(suite.first_case for suite in trace.suites[1:]), len(cases)]
+    for suite, end in zip(trace.suites, ends, strict=False):
+        for index in range(suite.first_case, end) if suite.fault else ():
+            message = f"suite {suite.name}: {suite.fault}"
+            cases[index] = replace(cases[index], ending=Ending.FAILED, message=message)
+    return cases
 
 
-def _explain(
-    status: Status, message: str, ranks: list[RankRecord], causes: list[str]
-) -> tuple[Status, str]:
+def _worst(endings: list[tuple[int, CaseRun]]) -> CaseRun:
+    worst = max((case for _, case in endings), key=lambda case: SEVERITY[case.ending])
+    worst = replace(worst, seconds=max(case.seconds for _, case in endings))
+    if worst.ending >= Ending.FAILED:
+        said = (
+            (n, case.message or "it failed") for n, case in endings if case.ending is worst.ending
+        )
+        worst.message = _lines(_grouped(said))
+    return worst
+
+
+def _causes(ranks: list[Rank]) -> list[str]:
+    # A rank that a signal ended comes first, since its peers may only have failed to reach it.
+    return _by_rank(sorted(ranks, key=lambda rank: (rank.code or 0) >= 0), _faults)
+
+
+def _explain(status: Status, message: str, ranks: list[Rank], causes: list[str]) -> Verdict:
     findings = causes + _by_rank(ranks, _whereabouts)
     if not any(rank.host for rank in ranks):
         findings = ["no rank started"]
     if causes and status in (Status.FAILED, Status.CRASHED):
         signalled = any(rank.code is not None and rank.code < 0 for rank in ranks)
-        return Status.CRASHED if signalled else Status.FAILED, _lines(findings)
-    return status, "; ".join(filter(None, [message, _lines(findings)]))
+        return Verdict(Status.CRASHED if signalled else Status.FAILED, _lines(findings))
+    return Verdict(status, "; ".join(filter(None, [message, _lines(findings)])))
 
 
-def _count_cases(ranks: list[RankRecord], message: str) -> tuple[Status, str]:
-    results = [rank.cases for rank in ranks if rank.cases]
-    idle = [r.rank for r in ranks if r.cases and not r.cases.passed and not r.cases.skipped]
-    if len(idle) == len(ranks):
-        if any(cases.all_disabled for cases in results):
-            return Status.SKIPPED, "all its cases are disabled"
-        return Status.NOT_RUN, "the filter matches no case; check it against --gtest_list_tests"
-    if idle:
-        return Status.FAILED, f"{_name(idle)}: ran no case, though other ranks did"
-    if any(cases.passed for cases in results):
-        return Status.PASSED, message
-    reason = next((cases.skip_reason for cases in results if cases.skip_reason), "")
-    return Status.SKIPPED, _with_message("every case skipped", reason)
+def _failures(trace: Trace) -> Iterator[str]:
+    certain = (Ending.FAILED,) if trace.passed is None else (Ending.FAILED, Ending.UNCLEAR)
+    found = [(f"the set-up or tear-down of {s.name}", s.fault) for s in trace.suites if s.fault]
+    found += ((case.name, case.message) for case in trace.cases if case.ending in certain)
+    if trace.passed is False and not found:
+        found = [
+            ("a global set-up or tear-down", trace.teardown_message or trace.setup_message or "")
+        ]
+    for place, message in found[:MAX_FAILURES_PER_RANK]:
+        yield _with_message(f"{place} failed", message)
+    if len(found) > MAX_FAILURES_PER_RANK:
+        yield f"{len(found) - MAX_FAILURES_PER_RANK} more failures"
 
 
-def _faults(rank: RankRecord) -> Iterable[str]:
+def _faults(rank: Rank) -> Iterable[str]:
     """What the rank itself did wrong."""
-    cases = rank.cases
-    failures = [each for each in cases.failures if each.certain or cases.complete] if cases else []
-    for failure in failures[:MAX_FAILURES_PER_RANK]:
-        yield _with_message(f"{failure.place} failed", failure.message)
-    if len(failures) > MAX_FAILURES_PER_RANK:
-        yield f"{len(failures) - MAX_FAILURES_PER_RANK} more failures"
+    failures = list(_failures(rank.trace))
+    yield from failures
     if rank.error:
         yield rank.error
-    elif rank.code is not None:
-        cut_short = rank.code < 0 or (cases is not None and not cases.complete)
-        if cut_short or (rank.code and not failures):
-            yield describe_exit(rank.code) + _place(rank)
+    elif rank.code is not None and (
+        rank.code < 0 or rank.trace.left_early or (rank.code and not failures)
+    ):
+        yield describe_exit(rank.code) + _place(rank.trace)
 
 
-def _whereabouts(rank: RankRecord) -> Iterable[str]:
+def _whereabouts(rank: Rank) -> Iterable[str]:
     """What may explain a failure that has no other cause."""
-    if rank.cases and not rank.cases.complete:
-        for doubt in [each for each in rank.cases.failures if not each.certain][-1:]:
-            yield _with_message(f"{doubt.place} failed or skipped", doubt.message)
+    if rank.trace.left_early:
+        for doubt in [case for case in rank.trace.cases if case.ending is Ending.UNCLEAR][-1:]:
+            yield _with_message(f"{doubt.name} failed or skipped", doubt.message)
     if rank.host is None:
         yield "never started"
     elif not rank.ended:
-        yield f"host {rank.host} did not confirm that it has ended{_place(rank)}"
+        yield f"host {rank.host} did not confirm that it has ended{_place(rank.trace)}"
     elif rank.code is None:
-        yield f"stopped{_place(rank)}"
+        yield f"stopped{_place(rank.trace)}"
 
 
-def _missing_evidence(rank: RankRecord, has_cases: bool) -> Iterable[str]:
-    if rank.code is None:
-        yield from _whereabouts(rank)
-    elif has_cases and rank.cases is None:
-        yield "ended without running GoogleTest's cases"
+def _place(trace: Trace) -> str:
+    if running := trace.running or trace.open_suite:
+        return _with_message(f" in {running}", trace.running_message)
+    if trace.left_early:
+        return _with_message(" outside any case", trace.gap or "")
+    return " after its last case" if trace.started else ""
 
 
-def _place(rank: RankRecord) -> str:
-    if rank.cases is None:
-        return ""
-    if rank.cases.running:
-        return _with_message(f" in {rank.cases.running}", rank.cases.running_message)
-    return " after its last case" if rank.cases.complete else " outside any case"
+def _by_rank(ranks: list[Rank], find: Callable[[Rank], Iterable[str]]) -> list[str]:
+    return _grouped((rank.number, finding) for rank in ranks for finding in find(rank))
 
 
-def _by_rank(ranks: list[RankRecord], find: Callable[[RankRecord], Iterable[str]]) -> list[str]:
+def _grouped(findings: Iterable[tuple[int, str]]) -> list[str]:
     """One line for each finding, with the ranks that share it."""
-    shared: dict[str, list[int]] = {}
-    for rank in ranks:
-        for finding in dict.fromkeys(find(rank)):
-            shared.setdefault(finding, []).append(rank.rank)
+    shared: dict[str, list[int]] = defaultdict(list)
+    for number, finding in dict.fromkeys(findings):
+        shared[finding].append(number)
     return [f"{_name(numbers)}: {finding}" for finding, numbers in shared.items()]
 
 

@@ -2,15 +2,17 @@
 
 from collections import Counter
 from collections.abc import Iterable
+from typing import Any
 
 from msgspec import Struct, field
+from msgspec.structs import replace
 
 from proctor.model.test import FAILURES, Status
 
 SCHEMA = 1
 
 
-class Details(Struct, omit_defaults=True):
+class Details(Struct, frozen=True, omit_defaults=True):
     """What only some results have."""
 
     repeat: str | None = None
@@ -28,9 +30,25 @@ class Details(Struct, omit_defaults=True):
     """For a failure: whether it also failed when it last ran. None without history."""
     synthetic: bool = False
     """Not a selected test, but a failure of a whole binary or of a post-test command."""
+    order_dependent: bool = False
+    """It is proved to pass alone and to fail after the cases of `fails_after`."""
+    fails_after: tuple[str, ...] = ()
+    expected: str | None = None
+    """The reason of the override that expects it to fail or to be flaky."""
+    unwatched: str | None = None
+    """Why only its exit code was judged, though it is a test program."""
+    exit_code: int | None = None
+    """Of a test that passes by WILL_FAIL or a pass regex, if it was not 0."""
+    sanitizer: str | None = None
+    """The first line of a sanitizer's report in its output."""
+    properties: dict[str, str] = {}
+    """What the case recorded."""
 
 
-class Result(Struct, omit_defaults=True, gc=False):
+NO_DETAILS = Details()
+
+
+class Result(Struct, frozen=True, omit_defaults=True, gc=False):
     id: str
     name: str
     suite: str
@@ -64,6 +82,13 @@ class Process(Struct, omit_defaults=True):
     gpus: tuple[str, ...] = ()
     leaked: tuple[str, ...] = ()
     """Command lines of the children that it left behind."""
+    setbacks: tuple[tuple[str, Status], ...] = ()
+    """The id and status of each attempt in it that was not its test's verdict."""
+    purpose: str = ""
+    """`rerun`, `halving` or `recheck`, unless it was its tests' first run."""
+    ranks: int = 0
+    cases: int = 0
+    """How many it was seen to run."""
 
 
 class Shard(Struct):
@@ -97,8 +122,16 @@ class RunInfo(Struct, kw_only=True):
     shard: Shard | None = None
     errors: list[str] = []
     """Why the run is red or incomplete, where no test says so."""
+    fail_on_flaky: bool = False
+    builds: dict[str, str] = {}
+    """For each test program, by name, a digest of its contents."""
+    warnings: list[str] = []
     isolated: list[str] = []
     """Ids of the cases that got a process of their own because they once failed after others."""
+
+    def __post_init__(self) -> None:
+        # Files of the first release have it only there.
+        self.fail_on_flaky |= "--fail-on-flaky" in self.command
 
 
 class Report(Struct, kw_only=True):
@@ -109,11 +142,13 @@ class Report(Struct, kw_only=True):
     processes: list[Process] = field(default_factory=list)
 
 
-def details_for(result: Result) -> Details:
-    """Its details, to be added to."""
-    if result.details is None:
-        result.details = Details()
-    return result.details
+def amended_details(details: Details | None, **changes: Any) -> Details:
+    return replace(details or NO_DETAILS, **changes)
+
+
+def amended(result: Result, **details: Any) -> Result:
+    changed = amended_details(result.details, **details)
+    return replace(result, details=None if changed == NO_DETAILS else changed)
 
 
 def summarise(results: Iterable[Result]) -> dict[str, int]:
@@ -121,13 +156,19 @@ def summarise(results: Iterable[Result]) -> dict[str, int]:
     return {status.value: counts[status] for status in Status}
 
 
-def red_statuses(fail_on_flaky: bool) -> frozenset[Status]:
-    return FAILURES | {Status.FLAKY} if fail_on_flaky else FAILURES
+def failures_among(results: Iterable[Result], fail_on_flaky: bool) -> list[Result]:
+    if not fail_on_flaky:
+        return [result for result in results if result.status in FAILURES]
+    return [result for result in results if result.status in FAILURES or _is_unsteady(result)]
 
 
-def is_red(results: Iterable[Result], fail_on_flaky: bool = False) -> bool:
-    red = red_statuses(fail_on_flaky)
-    return any(result.status in red or result.provisional for result in results)
+def is_red(results: list[Result], fail_on_flaky: bool = False) -> bool:
+    return bool(failures_among(results, fail_on_flaky)) or any(one.provisional for one in results)
+
+
+def _is_unsteady(result: Result) -> bool:
+    details = result.details or NO_DETAILS
+    return details.expected is None and (result.status is Status.FLAKY or details.order_dependent)
 
 
 def make_report(run: RunInfo, tests: list[Result], processes: list[Process]) -> Report:

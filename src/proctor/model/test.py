@@ -1,6 +1,7 @@
 """The immutable description of a test, which every source yields and every later stage reads."""
 
-from enum import Enum
+from collections.abc import Container
+from enum import Enum, IntEnum
 
 from msgspec import Struct
 
@@ -24,11 +25,63 @@ GREEN = (Status.PASSED, Status.SKIPPED)
 FAILURES = frozenset({Status.FAILED, Status.CRASHED, Status.TIMEOUT, Status.NOT_RUN})
 
 
+class Passage(Enum):
+    """What a wrapper does to the program that it starts."""
+
+    SHARED = "shared"
+    """It has the same effect on each case, however many share the process."""
+    SINGLE = "single"
+    """Its effect is for one process, as a time limit's is."""
+    OPAQUE = "opaque"
+    """Nothing is known of it. It may start the program elsewhere, or several times."""
+
+
+class Wrapper(Struct, frozen=True, tag=True):
+    argv: tuple[str, ...]
+    passage: Passage = Passage.SHARED
+
+
+class Dialect(Enum):
+    OPEN_MPI = "Open MPI"
+    MPICH = "MPICH"
+    AS_WRITTEN = "as written"
+    """The user wrote the whole command, so nothing is added to its options."""
+
+
+class Mpi(Struct, frozen=True, tag=True):
+    """A launcher that starts the program on several ranks."""
+
+    ranks: int
+    """0 if only the launcher knows."""
+    launcher: str = "mpirun"
+    dialect: Dialect = Dialect.OPEN_MPI
+    options: tuple[str, ...] = ()
+    placement: tuple[str, ...] = ()
+    """Options that name hosts. They give way to the nodes that `--slurm` reserves."""
+    hosts: tuple[str, ...] = ()
+
+
+Launcher = Wrapper | Mpi
+
+
 class Command(Struct, frozen=True):
     argv: tuple[str, ...]
+    """The program and its arguments. Empty while the program is yet to be built."""
     cwd: str | None = None
     env: Environment = ()
     inherits_stdin: bool = False
+    launchers: tuple[Launcher, ...] = ()
+    """The outermost first."""
+
+    @property
+    def mpi(self) -> Mpi | None:
+        for launcher in self.launchers:
+            if isinstance(launcher, Mpi):
+                return launcher
+        return None
+
+    def has_wrapper(self, passage: Passage) -> bool:
+        return any(isinstance(one, Wrapper) and one.passage is passage for one in self.launchers)
 
 
 class Requirement(Struct, frozen=True):
@@ -63,8 +116,11 @@ class Rules(Struct, frozen=True):
     skip_code: int | None = None
     timeout_code: int | None = None
     required_files: tuple[str, ...] = ()
-    junit_report: str | None = None
-    """A JUnit file that the command writes; a run in which every case skipped is `skipped`."""
+
+    @property
+    def overrule_cases(self) -> bool:
+        """A failed case may be what the test's author wants."""
+        return self.will_fail or bool(self.pass_patterns)
 
 
 NO_RULES = Rules()
@@ -85,31 +141,29 @@ class Limit(Struct, frozen=True):
     """For the cases of a split entry: the limit on their total time."""
 
 
-class GoogleTest(Struct, frozen=True):
-    """Says that the command runs GoogleTest cases. `Command.argv` then holds no filter."""
+class Watch(IntEnum):
+    """The ways to learn what a process does with its cases, the weakest first."""
 
-    binary: str
-    filter: str | None = None
-    """What a whole entry selects. It goes into argv at `filter_position`."""
-    filter_position: int = 1
-    recognised: bool = True
-    """False for a wrapper that is only declared to be GoogleTest: it is never listed or split."""
-    launched: bool = False
-    """A launcher or emulator comes before the binary, so each case needs a process of its own."""
-    strict: bool = False
-    """For a whole entry: the cases decide, so that a failed case or only skips beat exit code 0."""
+    EXIT_CODE = 0
+    REPORTS = 1
+    """What it writes when it ends."""
+    EVENTS = 2
+    """Each start and end, as it happens."""
 
 
-class Mpi(Struct, frozen=True):
-    """How to start `Command` on several ranks."""
+class Cases(Struct, frozen=True):
+    """Says that the command runs a framework's cases. `Command.argv` then selects none."""
 
-    ranks: int
-    launcher: str = "mpirun"
-    mpich: bool = False
-    options: tuple[str, ...] = ()
-    placement: tuple[str, ...] = ()
-    """Options that name hosts. They give way to the nodes that `--slurm` reserves."""
-    hosts: tuple[str, ...] = ()
+    framework: str
+    """A key of `frameworks.registry.FRAMEWORKS`."""
+    program: str | None
+    """The test program's path. None for a script that is only declared to start one."""
+    selection: tuple[str, ...] = ()
+    """The arguments with which a whole entry selects its cases."""
+    watch: Watch = Watch.EVENTS
+    """The best way that leaves the command's meaning as it is."""
+    promised: bool = False
+    """Its source vouches that it runs cases, so a process that starts none has failed."""
 
 
 class Recipe(Struct, frozen=True, cache_hash=True):
@@ -119,12 +173,45 @@ class Recipe(Struct, frozen=True, cache_hash=True):
     needs: Needs = Needs()
     rules: Rules = NO_RULES
     limit: Limit = Limit()
-    gtest: GoogleTest | None = None
-    mpi: Mpi | None = None
-    retries: int = 0
-    """The source's default, which `--retries` and `--repeat` replace."""
+    cases: Cases | None = None
     rerun_env: Environment = ()
     """If set, a failure gets one more attempt with these variables."""
+
+    @property
+    def program(self) -> str:
+        """The path of its test program, or nothing."""
+        return (self.cases and self.cases.program) or ""
+
+    @property
+    def is_opaque(self) -> bool:
+        """A script is in the way, so the command runs only as written, with its own selection."""
+        return not self.program or self.command.has_wrapper(Passage.OPAQUE)
+
+
+class Expect(Enum):
+    PASS = "pass"
+    FAIL = "fail"
+    FLAKY = "flaky"
+
+
+class Policy(Struct, frozen=True, cache_hash=True):
+    """How a run treats one test. Cases with different policies may share a process."""
+
+    retries: int = 0
+    only_after_timeout: bool = False
+    passes_wanted: int = 1
+    isolate: bool = False
+    after: tuple[str, ...] = ()
+    """Cases that it is known to fail after, and so runs after again."""
+    expect: Expect = Expect.PASS
+    reason: str = ""
+    """Why it is not expected to pass."""
+    allow_empty: bool = False
+    cost: float = 0.0
+    """A higher one starts earlier."""
+
+
+USUAL_POLICY = Policy()
 
 
 class Links(Struct, frozen=True):
@@ -149,24 +236,25 @@ class Obstacle(Struct, frozen=True):
     """Too few GPUs or hosts, or no launcher: `--skip-unavailable` makes it `skipped`."""
 
 
-class Extras(Struct, frozen=True):
-    """What few tests have."""
+DISABLED = Obstacle(Status.SKIPPED, "disabled")
 
-    cost: float = 0.0
-    attachments: tuple[str, ...] = ()
-    attachments_on_failure: tuple[str, ...] = ()
+
+class Attachments(Struct, frozen=True):
+    """What is collected when a test ends."""
+
+    files: tuple[str, ...] = ()
+    files_on_failure: tuple[str, ...] = ()
     measurements: tuple[tuple[str, str], ...] = ()
-    preflight: bool = False
-    """Runs before all else, whatever the selection; its failure ends the run."""
-    unresolved: bool = False
-    """The command is not known yet: `Target.resolve` is asked when the test is due."""
-    generates_resources: str | None = None
+    resource_spec: str | None = None
     """The resource spec that this test writes."""
-    only_cases: bool = False
-    """A bare GoogleTest binary: not a test itself, but always split into its cases."""
 
 
-NO_EXTRAS = Extras()
+class Role(Enum):
+    TEST = "test"
+    PREFLIGHT = "preflight"
+    """It runs before all else, whatever the selection; its failure ends the run."""
+    PROGRAM = "program"
+    """A bare test program: no test itself, but always split into its cases."""
 
 
 class Test(Struct, frozen=True, gc=False):
@@ -177,15 +265,31 @@ class Test(Struct, frozen=True, gc=False):
     """The id that `Links.depends` knows it by: its own, or that of the entry it was split from."""
     recipe: Recipe
     case: str | None = None
-    """The one GoogleTest case that this test is, if it is one."""
+    """The one case that this test is, if it is one."""
     obstacle: Obstacle | None = None
     labels: tuple[str, ...] = ()
     links: Links = NO_LINKS
-    extras: Extras = NO_EXTRAS
+    policy: Policy = USUAL_POLICY
+    role: Role = Role.TEST
+    attachments: Attachments | None = None
 
     @property
     def is_disabled(self) -> bool:
         return self.obstacle is not None and self.obstacle.status is Status.SKIPPED
+
+    @property
+    def is_split(self) -> bool:
+        """It is a case that shared a process with the rest of its entry until we split that."""
+        return self.entry != self.id
+
+    @property
+    def is_preflight(self) -> bool:
+        return self.role is Role.PREFLIGHT
+
+    @property
+    def is_unresolved(self) -> bool:
+        """Its command is not known yet: `Target.resolve` is asked when the test is due."""
+        return not (self.recipe.command.argv or self.obstacle)
 
 
 class Device(Struct, frozen=True):
@@ -210,3 +314,10 @@ class Ids:
             candidate = f"{stem}#{self._occurrences[stem]}"
         self._occurrences[candidate] = 1
         return candidate
+
+
+def entry_named_by(test_id: str, entries: Container[str]) -> str | None:
+    """The entry that has this id, or whose case has it."""
+    while test_id and test_id not in entries:
+        test_id = test_id.rpartition("::")[0]
+    return test_id or None

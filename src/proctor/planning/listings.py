@@ -1,39 +1,40 @@
 """The lists of cases that a plan rests on: fresh, or the last run's until a fresh one is in."""
 
-from __future__ import annotations
-
 import hashlib
 import os
 from collections.abc import Callable, Iterable
-from typing import TYPE_CHECKING
+from functools import lru_cache
+from pathlib import Path
+from typing import Protocol
 
 from msgspec.structs import replace
 
-from proctor.frameworks.gtest.arguments import overrides_default_filter
+from proctor.frameworks.base import Listing
+from proctor.launchers.listing import listing_command, take_listing
 from proctor.model.errors import ProctorError
 from proctor.model.test import Command, Environment, Needs, Recipe
-
-if TYPE_CHECKING:
-    from proctor.frameworks.gtest.report import Listing
-    from proctor.state.history import History
-
-_Key = tuple[Command, bool]
 
 MOST_CASES_TO_CACHE = 20_000
 """A longer list is needed fresh, since only then can filters be shortened with globs."""
 
 
+class Store(Protocol):
+    def listing(self, key: str) -> list[str] | None: ...
+
+    def store_listing(self, key: str, cases: list[str]) -> None: ...
+
+
 class Listings:
     def __init__(
         self,
-        history: History | None = None,
+        history: Store | None = None,
         devices: Callable[[Needs], Environment] = lambda _: (),
     ) -> None:
         """`devices` shows a listing the GPUs that the cases will see, as cases may depend on it."""
         self._history = history
         self._devices = devices
-        self._fresh: dict[_Key, Listing | ProctorError] = {}
-        self._sorted: dict[_Key, list[str]] = {}
+        self._fresh: dict[Command, Listing | ProctorError] = {}
+        self._sorted: dict[Command, list[str]] = {}
 
     def cached(self, recipe: Recipe) -> list[str] | None:
         return self._history.listing(_stored_key(recipe)) if self._history else None
@@ -76,8 +77,6 @@ class Listings:
         return self._sorted[key]
 
     def _ask(self, recipe: Recipe) -> Listing | ProctorError:
-        from proctor.frameworks.gtest.listing import take_listing
-
         env = recipe.command.env + self._devices(recipe.needs)
         try:
             return take_listing(replace(recipe, command=replace(recipe.command, env=env)))
@@ -85,8 +84,9 @@ class Listings:
             return error
 
 
-def _key(recipe: Recipe) -> _Key:
-    return recipe.command, overrides_default_filter(recipe)
+@lru_cache(maxsize=4096)
+def _key(recipe: Recipe) -> Command:
+    return listing_command(recipe, Path("listing"))
 
 
 def _stored_key(recipe: Recipe) -> str:

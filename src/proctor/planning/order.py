@@ -4,11 +4,13 @@ from collections import defaultdict
 from collections.abc import Iterable
 from graphlib import CycleError, TopologicalSorter
 
-from proctor.model.test import NO_LINKS, Test
+from proctor.model.errors import ProctorError
+from proctor.model.test import NO_LINKS, Recipe, Test
+from proctor.planning.listings import Listings
 
 
 def entries_of(tests: Iterable[Test]) -> dict[str, Test]:
-    """One test for each entry. The cases of a split entry share its links and extras."""
+    """One test for each entry. The cases of a split entry share its links and role."""
     return {test.entry: test for test in tests}
 
 
@@ -32,7 +34,7 @@ def predecessors(entries: dict[str, Test]) -> dict[str, list[str]]:
         for fixture in links.cleans_up:
             before[entry] += (other for other in before_clean_up[fixture] if other != entry)
 
-    if preflights := [entry for entry, test in entries.items() if test.extras.preflight]:
+    if preflights := [entry for entry, test in entries.items() if test.is_preflight]:
         early = set(_with_predecessors(preflights, before))
         for entry in entries.keys() - early:
             before.setdefault(entry, []).extend(preflights)
@@ -52,11 +54,34 @@ def find_cycle(tests: list[Test]) -> list[Test] | None:
 def serial_order(tests: list[Test]) -> list[Test]:
     """CTest's order at -j1: by COST, then as declared, each just after what it waits for."""
     entries = entries_of(tests)
-    by_cost = sorted(entries, key=lambda entry: -entries[entry].extras.cost)
+    by_cost = sorted(entries, key=lambda entry: -entries[entry].policy.cost)
     place = {entry: index for index, entry in enumerate(entries)}
     before = {e: sorted(o, key=place.__getitem__) for e, o in predecessors(entries).items()}
     rank = {entry: index for index, entry in enumerate(_with_predecessors(by_cost, before))}
     return sorted(tests, key=lambda test: rank[test.entry])
+
+
+def cases_out_of_order(tests: list[Test], listings: Listings) -> set[str]:
+    """A program runs cases in its own order, so a batch must end where the declared one differs."""
+    groups: dict[Recipe, list[Test]] = defaultdict(list)
+    for test in serial_order(tests):
+        if test.case and not (test.is_split or test.policy.isolate or test.obstacle):
+            groups[test.recipe].append(test)
+    shared = {recipe: group for recipe, group in groups.items() if len(group) > 1}
+    listings.fetch(shared)
+    found: set[str] = set()
+    for recipe, group in shared.items():
+        try:
+            rank = {case: index for index, case in enumerate(listings.fresh(recipe).names)}
+        except ProctorError:
+            rank = {}
+        previous = len(rank)
+        for test in group:
+            place = rank.get(test.case or "", len(rank))
+            if place <= previous or place == len(rank):
+                found.add(test.id)
+            previous = place
+    return found
 
 
 def _with_predecessors(entries: Iterable[str], before: dict[str, list[str]]) -> list[str]:

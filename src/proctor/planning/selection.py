@@ -4,27 +4,28 @@ import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Set
 
-from proctor.frameworks.gtest import filters
+from proctor.frameworks.gtest.filters import matcher as filter_matcher
 from proctor.model.errors import ProctorError
-from proctor.model.test import Test
-from proctor.options import Options
+from proctor.model.test import Role, Test
+from proctor.settings.parts import Selection
+from proctor.support import globs
 
 NameTest = Callable[[str], object]
 
 
 class Selector:
-    def __init__(self, options: Options, wanted: Set[str] | None, suites: Set[str]) -> None:
+    def __init__(self, asked: Selection, wanted: Set[str] | None, suites: Set[str]) -> None:
         """`wanted` limits it to these ids, and to the tests of `suites`."""
-        self._include = regex("-R", options.include)
-        self._exclude = regex("-E", options.exclude)
-        self._labels = [found for one in options.labels if (found := regex("-L", one))]
-        self._not_labels = [f for one in options.exclude_labels if (f := regex("-LE", one))]
-        self._test_name = _globs(options.test_name)
-        self._suite_name = _globs(options.suite_name)
-        selects = options.case_filter
-        self._filter = None if selects is None else filters.matcher(selects)
-        self._filters_all = options.gtest_filter is not None
-        self._by_case_names = options.split
+        self._include = regex("-R", asked.include)
+        self._exclude = regex("-E", asked.exclude)
+        self._labels = [found for one in asked.labels if (found := regex("-L", one))]
+        self._not_labels = [f for one in asked.exclude_labels if (f := regex("-LE", one))]
+        self._test_name = _globs(asked.test_name)
+        self._suite_name = _globs(asked.suite_name)
+        selects = asked.case_filter
+        self._filter = None if selects is None else filter_matcher(selects)
+        self._filters_all = asked.filter is not None
+        self._by_case_names = asked.split or asked.shard is not None
         self._wanted = wanted
         self._wanted_suites = suites
         self._wanted_entries = {
@@ -50,7 +51,7 @@ class Selector:
         is_filtered = not will_split and (entry.case or self._filters_all)
         if self._filter and is_filtered and not self._filter(entry.case or entry.name):
             return False
-        if entry.extras.only_cases:
+        if entry.role is Role.PROGRAM:
             return True
         if self._exclude and self._exclude(entry.name):
             return False
@@ -60,7 +61,7 @@ class Selector:
         return undecided or not self._include or bool(self._include(entry.name))
 
     def cases(self, entry: Test, cases: list[Test]) -> list[Test]:
-        bare = entry.extras.only_cases
+        bare = entry.role is Role.PROGRAM
         by_name = bare or self._by_case_names
         checks: list[NameTest] = [self._filter] if self._filter else []
         if bare and self._test_name:
@@ -102,15 +103,15 @@ def regex(flag: str, pattern: str | None) -> NameTest | None:
 
 
 def supporting(
-    chosen: Iterable[Test], entries: list[Test], options: Options, with_dependencies: bool
+    chosen: Iterable[Test], entries: list[Test], asked: Selection, with_dependencies: bool
 ) -> set[str]:
     """The entries that these tests bring along: fixtures, preflight tests, perhaps DEPENDS."""
     linked = {test.entry: test for test in chosen if test.links.requires or test.links.depends}
-    found = {entry.id for entry in entries if entry.extras.preflight}
+    found = {entry.id for entry in entries if entry.is_preflight}
     if not (linked or found):
         return found
     by_id = {entry.id: entry for entry in entries}
-    providers = _fixture_providers(entries, options)
+    providers = _fixture_providers(entries, asked)
     pending = [*linked.values(), *(by_id[entry] for entry in found)]
     while pending:
         test = pending.pop()
@@ -125,12 +126,12 @@ def supporting(
     return found
 
 
-def _fixture_providers(entries: list[Test], options: Options) -> dict[str, list[str]]:
-    neither = regex("-FA", options.no_fixture)
-    no_set_up = regex("-FS", options.no_fixture_setup)
-    no_clean_up = regex("-FC", options.no_fixture_cleanup)
+def _fixture_providers(entries: list[Test], asked: Selection) -> dict[str, list[str]]:
+    neither = regex("-FA", asked.no_fixture)
+    no_set_up = regex("-FS", asked.no_fixture_setup)
+    no_clean_up = regex("-FC", asked.no_fixture_cleanup)
     # CTest adds a fixture that -E excludes only if there is a -R as well.
-    dropped = None if options.include else regex("-E", options.exclude)
+    dropped = None if asked.include else regex("-E", asked.exclude)
     providers: dict[str, list[str]] = defaultdict(list)
     for entry in entries:
         if dropped and dropped(entry.name):
@@ -149,10 +150,12 @@ def _each_matches(patterns: list[NameTest], labels: tuple[str, ...]) -> bool:
 
 
 def _globs(text: str | None) -> NameTest | None:
-    """Whole-name globs joined by ':'. One that starts with '-' excludes."""
-    if text is None:
-        return None
-    parts = [part for part in text.split(":") if part]
-    wanted = filters.any_of(":".join(part for part in parts if part[0] != "-") or "*")
-    unwanted = filters.any_of(":".join(part[1:] for part in parts if part[0] == "-"))
-    return lambda name: name == text or (wanted(name) and not unwanted(name))
+    return None if text is None else globs.matcher(text)
+
+
+def idle_globs(text: str | None, names: list[str]) -> list[str]:
+    """Those of `--test-name` that select nothing."""
+    wanted = (
+        [] if text in names else [part for part in (text or "").split(":") if part[:1] not in "-"]
+    )
+    return [glob for glob in wanted if not any(map(globs.any_of(glob), names))]

@@ -1,12 +1,9 @@
 """Rule 1: which cases may share a process, and which entries may be split into cases."""
 
-from collections.abc import Set
 from functools import lru_cache
 
-from proctor.frameworks.gtest.arguments import setting
-from proctor.model.test import NO_EXTRAS, NO_LINKS, Recipe, Test
-from proctor.options import Options
-from proctor.planning.selection import regex
+from proctor.frameworks.registry import framework
+from proctor.model.test import Passage, Recipe, Test
 
 
 def can_split(entry: Test) -> bool:
@@ -15,49 +12,33 @@ def can_split(entry: Test) -> bool:
     return _is_batchable(entry.recipe) and not _has_duties(entry)
 
 
-def cases_to_isolate(tests: list[Test], options: Options, known_victims: Set[str]) -> set[str]:
-    cases = [test for test in tests if test.case]
-    if options.isolate:
-        return {test.id for test in cases}
-    alone = {test.id for test in cases if test.id in known_victims} if known_victims else set()
-    if matches := regex("--isolate-matching", options.isolate_matching):
-        alone.update(test.id for test in cases if matches(test.name) or matches(test.case or ""))
-    seen: set[tuple[Recipe, str | None]] = set()
-    for test in cases:
-        if test.entry == test.id:
-            # One process would run a case once for two entries that name it.
-            if (test.recipe, test.case) in seen or not _entry_may_share(test):
-                alone.add(test.id)
-            seen.add((test.recipe, test.case))
-    return alone
-
-
-def _entry_may_share(test: Test) -> bool:
-    return _is_batchable(test.recipe) and not (_has_duties(test) or _writes_report(test.recipe))
+def may_share(entry: Test) -> bool:
+    """Of an entry that is one case."""
+    return _is_batchable(entry.recipe) and not (_has_duties(entry) or _writes_report(entry.recipe))
 
 
 def _has_duties(test: Test) -> bool:
     """Something is done when it ends, or its children outlive it."""
-    links, extras = test.links, test.extras
-    if links is NO_LINKS and extras is NO_EXTRAS:
-        return False
-    is_fixture = links.sets_up or links.cleans_up or extras.preflight
-    return bool(is_fixture or extras.attachments or extras.unresolved)
+    is_fixture = test.links.sets_up or test.links.cleans_up or test.is_preflight
+    collects = test.attachments and (test.attachments.files or test.attachments.resource_spec)
+    return bool(is_fixture or collects)
 
 
 @lru_cache(maxsize=1024)
 def _writes_report(recipe: Recipe) -> bool:
-    return setting(recipe.command, "output") is not None
+    assert recipe.cases
+    return framework(recipe.cases.framework).own_report(recipe.command) is not None
 
 
 @lru_cache(maxsize=1024)
 def _is_batchable(recipe: Recipe) -> bool:
-    gtest, rules = recipe.gtest, recipe.rules
-    if not gtest or not gtest.recognised or gtest.launched or recipe.mpi:
+    cases, rules, command = recipe.cases, recipe.rules, recipe.command
+    if cases is None or not cases.watch or recipe.is_opaque or command.has_wrapper(Passage.SINGLE):
         return False
-    if rules.will_fail or rules.pass_patterns or recipe.limit.after_match_patterns:
+    used = framework(cases.framework)
+    if cases.watch < used.weakest_watch or not used.may_share(command):
         return False
-    if dict(recipe.command.env).get("GTEST_TOTAL_SHARDS"):
+    if rules.overrule_cases or recipe.limit.after_match_patterns:
         return False
     patterns = rules.fail_patterns + rules.skip_patterns
     if not any(mark in pattern for pattern in patterns for mark in "^$"):

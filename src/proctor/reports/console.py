@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from proctor.model.results import Result
 from proctor.model.test import FAILURES, Status
-from proctor.options import Options
 from proctor.reports import terminal
 from proctor.reports.logs import read_excerpt, shorten
 from proctor.reports.outcome import details_of, never_started, totals
 from proctor.reports.text import counted, headline, one_line, printable, span
+from proctor.settings.parts import Reporting
 
 if TYPE_CHECKING:
     from proctor.reports.live import LiveView
@@ -38,10 +38,10 @@ class Running(NamedTuple):
 
 
 class Console:
-    def __init__(self, options: Options, folder: Path) -> None:
-        self._quiet = options.quiet
-        self._verbose = options.verbose and not options.quiet
-        self._output_on_failure = options.output_on_failure
+    def __init__(self, reporting: Reporting, folder: Path) -> None:
+        self._quiet = reporting.quiet
+        self._verbose = reporting.verbose and not reporting.quiet
+        self._output_on_failure = reporting.output_on_failure
         self._folder = folder
         self._palette = terminal.Palette()
         self._on_terminal = terminal.is_terminal()

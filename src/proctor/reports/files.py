@@ -8,24 +8,25 @@ from pathlib import Path
 
 from proctor.model.errors import ProctorError
 from proctor.model.results import Report
-from proctor.options import Options
+from proctor.settings.parts import Reporting, Settings
 from proctor.support.jsontext import encode_json
 
 STDOUT = "-"
 
 
-def check_writable(options: Options) -> None:
+def check_writable(settings: Settings) -> None:
     """Fail before the run, not after it. Old reports go, lest a killed run leave a green one."""
+    reporting, query = settings.reporting, settings.query
     flags: dict[str, str] = {}
-    for kind, path in _requested(options).items():
+    for kind, path in _requested(reporting).items():
         other = flags.setdefault(os.path.realpath(path), kind)
         if other != kind and path != os.devnull:
             raise ProctorError(f"--{other} and --{kind} both name {path}; give each its own file")
         with _explained(path):
-            _refuse_tests(kind, path, options)
-    read_later = [options.timings, options.run_folder, *options.result_files]
+            _refuse_tests(kind, path, settings.sources.targets)
+    read_later = [settings.selection.timings, query.run_folder, *query.result_files]
     inputs = {os.path.realpath(path) for path in read_later if path}
-    for path in _requested(options).values():
+    for path in _requested(reporting).values():
         with _explained(path):
             if _is_stream(path):
                 continue
@@ -35,17 +36,17 @@ def check_writable(options: Options) -> None:
                     final.unlink(missing_ok=True)
 
 
-def write_reports(report: Report, options: Options) -> None:
+def write_reports(report: Report, reporting: Reporting) -> None:
     problems = []
-    for kind, path in _requested(options).items():
+    for kind, path in _requested(reporting).items():
         try:
-            write_document(path, _render(kind, report, options))
+            write_document(path, _render(kind, report))
         except ProctorError as error:
             problems.append(str(error))
     if step_summary := os.environ.get("GITHUB_STEP_SUMMARY"):
         from proctor.reports.github import append_step_summary
 
-        append_step_summary(step_summary, report, options)
+        append_step_summary(step_summary, report)
     if problems:
         raise ProctorError("\n".join(problems))
 
@@ -63,24 +64,24 @@ def write_document(path: str, data: bytes | bytearray) -> None:
             unfinished.replace(final)
 
 
-def _requested(options: Options) -> dict[str, str]:
-    paths = {"json": options.json, "junit": options.junit, "html": options.html}
+def _requested(reporting: Reporting) -> dict[str, str]:
+    paths = {"json": reporting.json, "junit": reporting.junit, "html": reporting.html}
     return {kind: path for kind, path in paths.items() if path is not None}
 
 
-def _render(kind: str, report: Report, options: Options) -> bytes | bytearray:
+def _render(kind: str, report: Report) -> bytes | bytearray:
     if kind == "junit":
         from proctor.reports import junit
 
-        return junit.render(report, options)
+        return junit.render(report)
     if kind == "html":
         from proctor.reports.page.document import render
 
-        return render(report, options)
+        return render(report)
     return encode_json(report)
 
 
-def _refuse_tests(kind: str, path: str, options: Options) -> None:
+def _refuse_tests(kind: str, path: str, targets: list[str]) -> None:
     """`proctor run --json ./unit_tests` must not cost the user a binary."""
     if not path or os.path.isdir(path) or path.endswith("/"):
         raise ProctorError(f"--{kind} needs a file's name, and '{path}' is not one")
@@ -88,7 +89,7 @@ def _refuse_tests(kind: str, path: str, options: Options) -> None:
         return
     with open(path, "rb") as file:
         is_program = file.read(4).startswith((b"\x7fELF", b"#!"))
-    if is_program or os.path.realpath(path) in map(os.path.realpath, options.targets):
+    if is_program or os.path.realpath(path) in map(os.path.realpath, targets):
         raise ProctorError(
             f"--{kind} would overwrite {path}, which is not a report; "
             f"put the report's name after --{kind}"

@@ -4,7 +4,6 @@ import html
 from collections.abc import Iterator
 
 from proctor.model.results import Report, Result
-from proctor.options import Options
 from proctor.reports import outcome
 from proctor.reports.causes import Cause, group_by_cause
 from proctor.reports.logs import LogBudget, shorten
@@ -19,9 +18,9 @@ LOG_BYTES = 4000
 ICONS = {"passed": ":white_check_mark:", "failed": ":x:", "incomplete": ":warning:"}
 
 
-def append_step_summary(path: str, report: Report, options: Options) -> None:
+def append_step_summary(path: str, report: Report) -> None:
     text = b""
-    for block in _blocks(report, options):
+    for block in _blocks(report):
         encoded = f"{block}\n\n".encode()
         if len(text) + len(encoded) > MOST_BYTES:
             text += b"More is in the job's log.\n\n"
@@ -34,9 +33,9 @@ def append_step_summary(path: str, report: Report, options: Options) -> None:
         messages.warn(f"cannot write the step summary {path}: {error.strerror}")
 
 
-def _blocks(report: Report, options: Options) -> Iterator[str]:
+def _blocks(report: Report) -> Iterator[str]:
     run = report.run
-    failed = outcome.failures(report, options)
+    failed = outcome.failures(report)
     verdict = outcome.verdict(report, failed)
     yield f"### {ICONS[verdict]} Tests {verdict}: {outcome.totals(report.summary)}"
     facts = [f"{counted(len(report.tests), 'test')} in {span(run.duration)}"]

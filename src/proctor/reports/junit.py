@@ -6,7 +6,6 @@ from collections import Counter, defaultdict
 
 from proctor.model.results import Report, Result
 from proctor.model.test import Status
-from proctor.options import Options
 from proctor.reports import outcome
 from proctor.reports.logs import LogBudget
 from proctor.reports.text import headline, one_line, printable
@@ -16,8 +15,8 @@ ALL_LOG_BYTES = 8_000_000
 RUN_SUITE = "proctor"
 
 
-def render(report: Report, options: Options) -> bytes:
-    failed = outcome.failures(report, options)
+def render(report: Report) -> bytes:
+    failed = outcome.failures(report)
     errors = outcome.run_errors(report, failed)
     suites: dict[str, list[Result]] = defaultdict(list)
     for result in report.tests:
@@ -76,8 +75,16 @@ def _case(result: Result, classname: str, body: str | None) -> str:
         body = f'<skipped message="{_attribute(headline(result.message, 1000))}"/>'
     elif body is None and result.status is Status.FLAKY:
         body = _element("system-out", f"flaky: {result.attempts} attempts\n{result.message}")
+    if result.details and result.details.properties:
+        body = _properties(result.details.properties) + (body or "")
     start = f'<testcase name="{name}" classname="{classname}" time="{result.duration:.3f}"'
     return f"{start}>{body}</testcase>" if body else f"{start}/>"
+
+
+def _properties(recorded: dict[str, str]) -> str:
+    pairs = (map(_attribute, pair) for pair in recorded.items())
+    listed = "".join(f'<property name="{name}" value="{value}"/>' for name, value in pairs)
+    return f"<properties>{listed}</properties>"
 
 
 def _failure(result: Result, logs: LogBudget) -> str:

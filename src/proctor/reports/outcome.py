@@ -2,11 +2,9 @@
 
 from collections.abc import Mapping
 
-from proctor.model.results import Details, Report, Result, red_statuses
+from proctor.model.results import NO_DETAILS, Details, Report, Result, failures_among
 from proctor.model.test import Status
-from proctor.options import Options
 
-NO_DETAILS = Details()
 NOVELTY = {False: "new", True: "known", None: ""}
 
 
@@ -22,11 +20,9 @@ def novelty(result: Result) -> str:
     return NOVELTY[details_of(result).known]
 
 
-def failures(report: Report, options: Options) -> list[Result]:
+def failures(report: Report) -> list[Result]:
     """The tests that make the run red: new failures first, and those that never started last."""
-    strict = options.fail_on_flaky or "--fail-on-flaky" in report.run.command
-    red = red_statuses(strict)
-    found = [result for result in report.tests if result.status in red]
+    found = failures_among(report.tests, report.run.fail_on_flaky)
     return sorted(found, key=lambda result: (never_started(result), novelty(result) == "known"))
 
 

@@ -1,34 +1,51 @@
 """The end of a run on the console: each failure, what else deserves a look, and the totals."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
 from proctor.model.results import Report, Result
-from proctor.options import Options
+from proctor.model.test import FAILURES
 from proctor.reports import outcome, terminal
 from proctor.reports.causes import group_by_cause
 from proctor.reports.console import LOG_BYTES, LOG_LINES
 from proctor.reports.logs import read_excerpt, shorten
 from proctor.reports.outcome import details_of, never_started, novelty
 from proctor.reports.text import counted, headline, one_line, printable, span
+from proctor.settings.parts import Reporting
 
 SHOWN_IN_FULL = 20
 LISTED = 50
 NAMES_IN_A_NOTE = 10
 MESSAGE_LINES = 20
 
+_Remarks = Callable[[Result], Iterable[object]]
+REMARKS: dict[str, _Remarks] = {
+    "Leaked children, which were removed": lambda one: details_of(one).leaked,
+    "Expected to fail, or to be flaky": lambda one: [details_of(one).expected],
+    "Passed with an exit code other than 0": lambda one: [
+        details_of(one).exit_code and one.message
+    ],
+    "Judged by their exit codes alone": lambda one: [details_of(one).unwatched],
+}
+CAVEATS: dict[str, _Remarks] = {
+    "Passed alone, but depend on the order of cases": lambda one: [
+        details_of(one).order_dependent and headline(one.message)
+    ],
+    "Did not fail, but hold a sanitizer's report": lambda one: [details_of(one).sanitizer],
+}
 
-def print_summary(report: Report, options: Options) -> None:
-    terminal.show(_Summary(report, options).lines())
+
+def print_summary(report: Report, reporting: Reporting) -> None:
+    terminal.show(_Summary(report, reporting).lines())
 
 
 class _Summary:
-    def __init__(self, report: Report, options: Options) -> None:
+    def __init__(self, report: Report, reporting: Reporting) -> None:
         self._report = report
-        self._options = options
+        self._reporting = reporting
         self._folder = Path(report.run.folder)
         self._palette = terminal.Palette()
-        self._failed = outcome.failures(report, options)
+        self._failed = outcome.failures(report)
         self._log_owners: dict[str, str] = {}
 
     def lines(self) -> Iterator[str]:
@@ -36,8 +53,9 @@ class _Summary:
         for result in _one_of_each_cause_first(started, self._report.run.folder)[:SHOWN_IN_FULL]:
             yield from self._in_full(result)
         yield from self._unstarted()
-        if not self._options.quiet:
+        if not self._reporting.quiet:
             yield from self._remarks()
+        yield from self._caveats()
         if len(started) > 1:
             rows = [self._title(result) for result in started[:LISTED]]
             yield from self._section(counted(len(started), "failure"), rows, len(started))
@@ -96,17 +114,21 @@ class _Summary:
             for result in outcome.flaky(self._report)
         ]
         yield from self._section("Flaky: failed, then passed", flaky)
-        leaks = [
-            f"{one_line(result.name)}: {one_line(child)}"
-            for result in tests
-            if result.details
-            for child in result.details.leaked
-        ]
-        yield from self._section("Leaked children, which were removed", leaks)
+        detailed = [result for result in tests if result.details]
+        for heading, remarks in REMARKS.items():
+            yield from self._section(heading, _rows(detailed, remarks))
         if isolated := set(self._report.run.isolated):
             names = [one_line(result.name) for result in tests if result.id in isolated]
             heading = "Cases that get a process of their own, since they once failed after others"
             yield from self._section(heading, names)
+
+    def _caveats(self) -> Iterator[str]:
+        """What makes a pass worth less, and so is shown even with -q."""
+        passes = [one for one in self._report.tests if one.details and one.status not in FAILURES]
+        for heading, remarks in CAVEATS.items():
+            yield from self._section(heading, _rows(passes, remarks))
+        for warning in dict.fromkeys(self._report.run.warnings):
+            yield f"{self._palette.paint('warning:', terminal.YELLOW)} {printable(warning)}"
 
     def _section(self, heading: str, rows: list[str], count: int = 0) -> Iterator[str]:
         if rows:
@@ -119,7 +141,7 @@ class _Summary:
     def _totals(self) -> Iterator[str]:
         report = self._report
         verdict = outcome.verdict(report, self._failed)
-        if verdict != "passed" or not self._options.quiet:
+        if verdict != "passed" or not self._reporting.quiet:
             yield ""
         for error in outcome.run_errors(report, self._failed):
             yield f"{self._palette.paint('error:', terminal.RED)} {printable(error)}"
@@ -134,6 +156,10 @@ class _Summary:
         path = self._folder / within_run
         here = Path.cwd()
         return one_line(str(path.relative_to(here) if path.is_relative_to(here) else path))
+
+
+def _rows(results: list[Result], remarks: _Remarks) -> list[str]:
+    return [one_line(f"{one.name}: {said}") for one in results for said in remarks(one) if said]
 
 
 def _one_of_each_cause_first(failed: list[Result], folder: str) -> list[Result]:

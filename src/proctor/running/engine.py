@@ -1,48 +1,46 @@
 """The loop of a run: start what the scheduler picks, judge what ends, record the verdicts."""
 
 import time
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Sequence
 from itertools import count
 
-from proctor.backends.local import Backend
-from proctor.execution.jobs import Job, Outcome, Stop
-from proctor.judging.budgets import used_up
-from proctor.judging.judge import Decision, Judge
+from msgspec import Struct
+
+from proctor.backends.base import Backend
+from proctor.execution.jobs import Job
+from proctor.judging.judge import Judge
+from proctor.judging.ledger import Decision
 from proctor.model.errors import ProctorError
-from proctor.model.results import Process, Result, red_statuses
-from proctor.model.test import FAILURES, NO_EXTRAS, NO_RULES, Obstacle, Status, Test
-from proctor.options import Options
-from proctor.planning.planner import Planner
-from proctor.planning.sharing import cases_to_isolate
+from proctor.model.evidence import Activity, Outcome, Stop
+from proctor.model.results import Process, failures_among
+from proctor.model.test import FAILURES, Obstacle, Role, Status, Test
+from proctor.model.work import Batch, ListCases, Purpose, Work
+from proctor.planning.identity import Stamps
 from proctor.reports.console import Running
+from proctor.running import artifacts
 from proctor.running.fixtures import Fixtures
-from proctor.running.orders import JobMaker
+from proctor.running.jobs import JobMaker
 from proctor.running.recorder import Recorder
 from proctor.running.relisting import Relisting
-from proctor.scheduling.batches import Batch
 from proctor.scheduling.scheduler import Launch, Scheduler
+from proctor.settings.parts import Execution
+from proctor.state.records import Amended, planned
 from proctor.support import messages
 
 TICK = 0.2
 SYNC_EVERY = 5.0
-# In a long streak of quick passes, judging each at once would take as long as running it.
-QUICK = 0.03
-LONG_STREAK = 50
+JOURNAL_UNSETTLED_EVERY = 0.03
+DIAGNOSES = (Purpose.RECHECK, Purpose.HALVING)
 
 
-@dataclass
-class _Flight:
+class _Flight(Struct):
     launch: Launch
     job: Job
     started: float
-    glimpsed: set[str] = field(default_factory=set)
+    journalled: set[str] = set()
 
 
-@dataclass
-class Engine:
-    options: Options
-    planner: Planner
+class Parts(Struct):
     scheduler: Scheduler
     backend: Backend
     judge: Judge
@@ -50,18 +48,32 @@ class Engine:
     relisting: Relisting
     fixtures: Fixtures
     recorder: Recorder
+    resolve: Callable[[Test], Test]
 
-    def __post_init__(self) -> None:
+
+class Engine:
+    def __init__(
+        self, parts: Parts, asked: Execution, clock: Callable[[], float] = time.monotonic
+    ) -> None:
         self.signal: int | None = None
         self.error: ProctorError | None = None
+        self.stamps = Stamps()
+        self._scheduler, self._backend, self._judge = parts.scheduler, parts.backend, parts.judge
+        self._job_maker, self._relisting = parts.job_maker, parts.relisting
+        self._fixtures, self._recorder, self._resolve = (
+            parts.fixtures,
+            parts.recorder,
+            parts.resolve,
+        )
+        self._asked = asked
+        self._clock = clock
+        state = parts.recorder.state
+        self._epoch = clock() - state.run.duration
+        self._numbers = count(max((process.number for process in state.processes), default=0) + 1)
         self._flights: dict[int, _Flight] = {}
-        last = max((process.number for process in self.recorder.processes), default=0)
-        self._numbers = count(last + 1)
         self._stopping = False
-        self._unjudged: list[tuple[_Flight, Outcome]] = []
-        self._quick_streak = 0
-        self._next_tick = time.monotonic() + TICK
-        self._next_sync = time.monotonic() + SYNC_EVERY
+        self._next_look = self._next_tick = clock() + JOURNAL_UNSETTLED_EVERY
+        self._next_sync = clock() + SYNC_EVERY
 
     def interrupt(self, signal: int) -> None:
         """Safe in a signal handler."""
@@ -70,202 +82,158 @@ class Engine:
     def run(self) -> None:
         self._fill()
         while self._flights:
-            patience = QUICK if self._unjudged else max(0.0, self._next_tick - time.monotonic())
-            outcomes = self.backend.wait(patience)
-            lost = self.backend.take_lost_nodes()
+            outcomes = self._backend.wait(max(0.0, self._next_look - self._clock()))
+            lost = self._backend.take_lost_nodes()
             for node in lost:
-                self.scheduler.capacity.remove(node)
-                self.scheduler.reconsider()
+                self._scheduler.capacity.remove(node)
+                self._scheduler.reconsider()
             for outcome in outcomes:
                 self._land(outcome)
             if self.signal:
                 self._stop()
             if outcomes or lost:
                 self._fill()
-            if time.monotonic() >= self._next_tick:
-                self._tick()
-            if self._is_time_to_judge():
-                self._judge_landed()
-                self._fill()
+            if self._clock() >= self._next_look:
+                self._look()
 
     def _fill(self) -> None:
         while not self.signal:
-            if blocked := self.scheduler.take_blocked():
+            if blocked := self._scheduler.take_blocked():
                 self._turn_away(blocked)
-            elif launch := self.scheduler.next(time.monotonic()):
+            elif launch := self._scheduler.next(self._clock()):
                 self._start(launch)
             else:
                 return
 
     def _start(self, launch: Launch) -> None:
-        batch = launch.batch
-        if not self._is_still_wanted(batch):
-            self.scheduler.release(launch, [], 0.0)
+        work = launch.work
+        if not self._is_still_wanted(work):
+            self._scheduler.release(launch, [], 0.0)
             return
-        first, number = batch.tests[0], next(self._numbers)
-        if first.extras.only_cases:
-            job = self.relisting.job(number, first)
+        if isinstance(work, ListCases):
+            job = self._relisting.job(next(self._numbers), work.first)
         else:
-            job, surplus = self.job_maker.make(number, batch, launch.grant.claims[0])
+            job, surplus = self._job_maker.make(next(self._numbers), work, launch.grant.claims[0])
             if surplus:
-                self.scheduler.requeue(Batch(surplus, batch.purpose))
-        self.fixtures.start(first)
-        self._flights[number] = _Flight(launch, job, time.monotonic())
-        self.backend.start(job, launch.grant)
+                self._scheduler.requeue(Batch(surplus, work.purpose))
+            self.stamps.check(work.first)
+        self._fixtures.start(work.first)
+        self._flights[job.number] = _Flight(launch, job, self._clock())
+        self._backend.start(job, launch.grant)
 
-    def _is_still_wanted(self, batch: Batch) -> bool:
+    def _is_still_wanted(self, work: Work) -> bool:
         """Settles the tests that need no process after all."""
-        if self.recorder.gone and not self.judge.is_waiting_for(batch):
-            self._finish([test for test in batch.tests if test.id in self.recorder.gone])
-            batch.tests = [test for test in batch.tests if test.id not in self.recorder.gone]
-            if not batch.tests:
-                return False
-        first = batch.tests[0]
-        if self._stopping and not (self.fixtures.is_owed(first) or self.judge.is_diagnosing(batch)):
-            self._finish(batch.tests)
+        is_wanted = not self._stopping or self._fixtures.is_owed(work.first)
+        if isinstance(work, ListCases):
+            if not is_wanted:
+                self._end_listing(work.first)
+            return is_wanted
+        if not (is_wanted or work.purpose in DIAGNOSES):
+            self._finish(work.tests)
             return False
-        if first.extras.unresolved:
-            first = batch.tests[0] = self.planner.target_of[first.entry].resolve(first)
-        obstacle = first.obstacle
-        if self.judge.is_over_budget(batch):
-            obstacle = Obstacle(Status.NOT_RUN, used_up(first))
-        if obstacle:
-            self._turn_away([(test, obstacle) for test in batch.tests])
-        return obstacle is None
+        if work.first.is_unresolved:
+            work.tests[0] = self._resolve(work.first)
+        if decision := self._judge.admit(work):
+            self._apply(decision)
+        return decision is None
 
     def _turn_away(self, blocked: list[tuple[Test, Obstacle]]) -> None:
-        results = []
+        judged = []
         for test, obstacle in blocked:
-            if test.extras.only_cases:
-                results += self.relisting.give_up(test)
-                self._finish([test])
+            if test.role is Role.PROGRAM:
+                self._end_listing(test)
             elif self._stopping and obstacle.status is Status.NOT_RUN:
                 self._finish([test])
             else:
-                lacking = obstacle.machine_lacks and self.options.skip_unavailable
-                status = Status.SKIPPED if lacking else obstacle.status
-                results.append(self.judge.turn_away(test, status, obstacle.message))
-        self._apply(Decision(results))
+                judged.append((test, obstacle))
+        self._apply(self._judge.turn_away(judged))
 
     def _land(self, outcome: Outcome) -> None:
         flight = self._flights.pop(outcome.number)
-        launch, job, batch = flight.launch, flight.job, flight.launch.batch
-        durations = [case.seconds for case in outcome.trace.cases] if outcome.trace else []
-        self.scheduler.release(launch, durations, outcome.startup)
-        if batch.tests[0].extras.only_cases:
-            self._reconcile(batch, outcome)
+        work, cases = flight.launch.work, outcome.cases_run
+        self._scheduler.release(flight.launch, [case.seconds for case in cases], outcome.startup)
+        if outcome.fault:
+            self._stop(ProctorError(outcome.fault))
+            outcome.stop = Stop.CANCELLED
+        if isinstance(work, ListCases):
+            self._reconcile(work, outcome)
             return
-        if job.keeps_children:
-            self.fixtures.keep(job.number, batch.tests[0])
-        self._unjudged.append((flight, outcome))
-        can_wait = self._is_quick_pass(batch.tests[0], outcome)
-        self._quick_streak = self._quick_streak + 1 if can_wait else 0
-        if self._quick_streak < LONG_STREAK:
-            self._judge_landed()
+        first = work.first
+        self.stamps.check(first)
+        if flight.job.keeps_children:
+            self._fixtures.keep(outcome.number, first)
+        if outcome.startup:
+            self._recorder.startups[first.recipe.program] = outcome.startup
+        outcome.node = flight.launch.grant.claims[0].node or None
+        artifacts.divide_log(self._recorder.folder, first, outcome)
+        if (spec := artifacts.generated_spec(first, outcome)) is not None:
+            self._scheduler.capacity.set_spec(spec)
+            self._scheduler.reconsider()
+        decision = self._judge.judge(work, outcome)
+        self._apply(decision, [self._process(flight, work, outcome, decision)])
 
-    def _is_quick_pass(self, test: Test, outcome: Outcome) -> bool:
-        """And one that has no bearing on what starts next."""
-        if outcome.code or outcome.refusal or outcome.seconds > QUICK or self.options.repeat:
-            return False
-        is_plain = test.recipe.rules == NO_RULES and not (test.recipe.gtest or test.recipe.mpi)
-        return is_plain and not self.scheduler.dependencies.is_awaited(test)
+    def _process(
+        self, flight: _Flight, batch: Batch, outcome: Outcome, decision: Decision
+    ) -> Process:
+        claim, start = flight.launch.grant.claims[0], flight.started - self._epoch
+        open_ = (*decision.setbacks, *decision.doubts, *decision.victims)
+        return Process(
+            outcome.number, flight.job.label, claim.worker, round(start, 4),
+            round(start + outcome.seconds, 4), len(batch.tests), round(outcome.startup, 4),
+            outcome.node, claim.gpus, tuple(outcome.leaked),
+            tuple([(one.id, one.status) for one in open_ if one.process == outcome.number]),
+            "" if batch.purpose is Purpose.FIRST_RUN else batch.purpose.name.lower(),
+            len(outcome.ranks), len(outcome.cases_run),
+        )  # fmt: skip
 
-    def _is_time_to_judge(self) -> bool:
-        if not self._unjudged:
-            return False
-        oldest, _ = self._unjudged[0]
-        return not self._flights or time.monotonic() >= oldest.started + QUICK
-
-    def _judge_landed(self) -> None:
-        landed, self._unjudged = self._unjudged, []
-        together, processes = Decision(), []
-        for flight, outcome in landed:
-            job, batch, claim = flight.job, flight.launch.batch, flight.launch.grant.claims[0]
-            decision = self.judge.judge(batch, outcome)
-            self.recorder.annotate(decision, job, outcome, claim.node)
-            together.results += decision.results
-            together.setbacks += decision.setbacks
-            together.batches += decision.batches
-            start = flight.started - self.recorder.epoch
-            times = round(start, 4), round(start + outcome.seconds, 4)
-            processes.append(
-                Process(job.number, job.label, claim.worker, *times, len(batch.tests),
-                        round(outcome.startup, 4), claim.node or None, claim.gpus,
-                        tuple(outcome.leaked))
-            )  # fmt: skip
-        self._apply(together, processes)
-
-    def _reconcile(self, batch: Batch, outcome: Outcome) -> None:
-        task = batch.tests[0]
+    def _reconcile(self, work: ListCases, outcome: Outcome) -> None:
         if outcome.stop is Stop.NODE_LOST:
-            self.scheduler.requeue(batch)
+            self._scheduler.requeue(work)
             return
+        added: list[Test] = []
+        gone: list[str] = []
         try:
             if outcome.stop is not Stop.CANCELLED:
-                known = [test for test in self.recorder.tests.values() if test.entry == task.entry]
-                added, removed, held = self.relisting.reconcile(task, outcome, known)
-                self.recorder.amend(added, removed)
-                self.fixtures.add(added)
-                self.scheduler.add(added, cases_to_isolate(added, self.options, frozenset()))
-                self._apply(Decision(held))
+                added, gone = self._relisting.reconcile(work.first, outcome)
         except ProctorError as error:
             self._stop(error)
-        self._finish([task, *(self.recorder.tests[r.id] for r in self.relisting.give_up(task))])
+        if added or gone:
+            self._recorder.emit(Amended(planned(added), gone))
+            self._fixtures.add(added)
+            self._scheduler.add(added)
+        self._end_listing(work.first, gone)
+
+    def _end_listing(self, task: Test, gone: Sequence[str] = ()) -> None:
+        self._apply(self._judge.listed(task.entry, gone))
+        self._finish([task])
 
     def _apply(self, decision: Decision, processes: Sequence[Process] = ()) -> None:
-        tests, results = self.recorder.tests, decision.results
-        if self.relisting.is_pending or self.recorder.gone:
-            results = [result for result in results if self._is_current(result)]
-        ended = [tests[result.id] for result in results if result.id in tests]
-        for test, result in ((tests.get(one.id), one) for one in results):
-            if test and test.extras is not NO_EXTRAS:
-                self._complete(test, result)
-        failures = [result for result in results if result.status in FAILURES]
-        self.recorder.add(results, decision.setbacks, processes)
+        self._recorder.take(decision, processes)
         for batch in decision.batches:
-            self.scheduler.requeue(batch)
-        self._finish(ended, [tests[result.id] for result in failures if result.id in tests])
-        if self._ends_the_run(results, decision.setbacks):
+            self._scheduler.requeue(batch)
+        self._finish(decision.ended, decision.failed)
+        for test in decision.failed:
+            if test.is_preflight:
+                said = self._recorder.state.results[test.id].message
+                self._stop(ProctorError(f"the preflight test {test.name} failed: {said}"))
+        if self._ends_the_run(decision):
             self._stop()
 
-    def _is_current(self, result: Result) -> bool:
-        test = self.recorder.tests.get(result.id)
-        if test and result.id in self.recorder.gone and not result.attempts:
-            self._finish([test])
+    def _finish(self, tests: list[Test], failed: Sequence[Test] = ()) -> None:
+        self._scheduler.finish(tests, failed)
+        for number in self._fixtures.finish(tests):
+            self._backend.release(number)
+
+    def _ends_the_run(self, decision: Decision) -> bool:
+        asked = self._asked
+        if asked.fail_fast:
+            is_hopeless = bool(decision.setbacks) and self._judge.is_red
+            return is_hopeless or bool(failures_among(decision.results, asked.fail_on_flaky))
+        if not asked.stop_on_rerun_failure:
             return False
-        return not (test and self.relisting.holds(test, result))
-
-    def _complete(self, test: Test, result: Result) -> None:
-        extras = test.extras
-        if extras.generates_resources and result.status in (Status.PASSED, Status.FLAKY):
-            from proctor.sources.ctest.resource_spec import read_spec
-
-            try:
-                self.scheduler.capacity.set_spec(read_spec(extras.generates_resources))
-                self.scheduler.reconsider()
-            except ProctorError as error:
-                result.status, result.message = Status.FAILED, str(error)
-        if extras.attachments or extras.attachments_on_failure or extras.measurements:
-            self.recorder.attach(test, result)
-        if extras.preflight:
-            self.recorder.console.show_log(f"Preflight test {test.name}:", result.log)
-            if result.status in FAILURES:
-                self._stop(ProctorError(f"the preflight test {test.name} failed: {result.message}"))
-
-    def _finish(self, tests: list[Test], failed: list[Test] | None = None) -> None:
-        self.scheduler.finish(tests, failed or ())
-        for number in self.fixtures.finish(tests):
-            self.backend.release(number)
-
-    def _ends_the_run(self, results: list[Result], setbacks: list[Result]) -> bool:
-        options, tests = self.options, self.recorder.tests
-        if options.fail_fast:
-            red = red_statuses(options.fail_on_flaky)
-            hopeless = (one for one in setbacks if not self.judge.may_forgive(tests[one.id]))
-            return any(hopeless) or any(result.status in red for result in results)
-        return options.stop_on_rerun_failure and any(
-            one.status in FAILURES and one.attempts > 1 and tests[one.id].recipe.rerun_env
-            for one in results
+        rerun = {test.id for test in decision.failed if test.recipe.rerun_env}
+        return any(
+            r.id in rerun and r.status in FAILURES and r.attempts > 1 for r in decision.results
         )
 
     def _stop(self, error: ProctorError | None = None) -> None:
@@ -274,24 +242,31 @@ class Engine:
         if self.signal or not self._stopping:
             self._stopping = True
             for number, flight in self._flights.items():
-                if self.signal or not flight.launch.batch.tests[0].links.cleans_up:
-                    self.backend.cancel(number)
+                if self.signal or not flight.launch.work.first.links.cleans_up:
+                    self._backend.cancel(number)
 
-    def _tick(self) -> None:
-        now = time.monotonic()
-        self._next_tick = now + TICK
-        running, ended = [], 0
-        for activity in self.backend.activities():
-            if (flight := self._flights.get(activity.number)) is None:
-                continue
-            node = flight.launch.grant.claims[0].node or None
-            running.append(Running(activity.case or flight.job.label, activity.seconds, node))
-            ended += activity.ended
-            if fresh := {c.name: c for c in activity.unsettled if c.name not in flight.glimpsed}:
-                flight.glimpsed.update(fresh)
-                self.recorder.glimpse(flight.launch.batch.tests, fresh, activity.number)
-        self.recorder.console.progress(running, ended, self.scheduler.seconds_left(now))
+    def _look(self) -> None:
+        now, flights = self._clock(), self._flights
+        seen = [(flights[a.number], a) for a in self._backend.activities() if a.number in flights]
+        for flight, activity in seen:
+            if activity.unsettled:
+                self._journal_unsettled(flight, activity)
+        if now >= self._next_tick:
+            self._next_tick = now + TICK
+            running = [
+                Running(one.case or f.job.label, one.seconds, f.launch.grant.claims[0].node or None)
+                for f, one in seen
+            ]
+            ended = sum(activity.ended for _, activity in seen)
+            self._recorder.console.progress(running, ended, self._scheduler.seconds_left(now))
         messages.catch_up()
         if now >= self._next_sync:
             self._next_sync = now + SYNC_EVERY
-            self.recorder.journal.sync()
+            self._recorder.sync()
+        self._next_look = now + JOURNAL_UNSETTLED_EVERY
+
+    def _journal_unsettled(self, flight: _Flight, activity: Activity) -> None:
+        fresh = [case for case in activity.unsettled if case.name not in flight.journalled]
+        if fresh and isinstance(batch := flight.launch.work, Batch):
+            flight.journalled.update(case.name for case in fresh)
+            self._recorder.take(self._judge.foresee(batch, fresh, activity.number))

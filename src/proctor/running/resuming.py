@@ -2,106 +2,119 @@
 
 import hashlib
 import os
-import re
-from contextlib import suppress
+from collections.abc import Iterator
 
-from proctor.frameworks.gtest.variables import child_environment
+from proctor.judging.findings import Kind
 from proctor.judging.judge import Judge
+from proctor.launchers.base import wrapped
+from proctor.launchers.listing import framework_of
 from proctor.model.errors import ProctorError
-from proctor.model.test import Recipe, Status, Test
+from proctor.model.results import NO_DETAILS, Result
+from proctor.model.test import Dialect, Test
+from proctor.planning import identity
 from proctor.planning.order import entries_of
 from proctor.running.recorder import Recorder
-from proctor.state.journal import Recorded
-from proctor.support import tools
+from proctor.state.run_state import RunState
 
+DEFINITION_OF = "definition of "
 COMMAND_OF = "command of "
-SCRIPT_SUFFIXES = (".sh", ".bash", ".py", ".pl", ".cmake")
-LIBRARY = re.compile(rb"=> (/.*) \(0x")
-MOST_PROGRAMS_TO_INSPECT = 200
+"""The key of a weaker digest, in journals of the first release."""
 
 
 def fingerprint(tests: list[Test]) -> dict[str, str]:
-    """Keyed by path, and by `COMMAND_OF` and the id of an entry."""
-    digests: dict[Recipe, str] = {}
-    marks = {}
-    for entry, test in entries_of(tests).items():
-        recipe = test.recipe
-        if recipe not in digests:
-            described = ascii((recipe.command, recipe.rules, recipe.gtest)).encode()
-            digests[recipe] = hashlib.sha256(described).hexdigest()[:12]
-        # A command that an earlier test has yet to build is bound to change.
-        if not test.extras.unresolved:
-            marks[COMMAND_OF + entry] = digests[recipe]
-    for program in {program for recipe in digests for program in _programs(recipe)}:
-        status = os.stat(program)
-        marks[program] = f"{status.st_size} {status.st_mtime_ns}"
+    """Keyed by path, and by `DEFINITION_OF` and the id of an entry."""
+    marks = {DEFINITION_OF + entry: mark for entry, mark in identity.definitions(tests).items()}
+    for recipe in {test.recipe for test in tests}:
+        marks.update((path, identity.stamp(path) or "") for path in identity.programs(recipe))
     return marks
 
 
-def check_unchanged(recorded: Recorded, tests: list[Test]) -> None:
-    marks = fingerprint(tests)
-    changed = [key for key, mark in recorded.fingerprint.items() if marks.get(key) != mark]
-    programs = [key for key in changed if not key.startswith(COMMAND_OF)]
-    if {test.id for test in tests} != recorded.planned.keys():
+def check_unchanged(past: RunState, tests: list[Test]) -> None:
+    marks, entries = fingerprint(tests), entries_of(tests)
+    changed = [
+        key
+        for key, mark in past.fingerprint.items()
+        if marks.get(key) != mark
+        and mark not in _first_digests(entries.get(key.removeprefix(COMMAND_OF)))
+    ]
+    programs = [key for key in changed if not key.startswith((DEFINITION_OF, COMMAND_OF))]
+    if {test.id for test in tests} != past.planned.keys():
         cause = "the selection has changed"
-    elif programs := programs or _newer_libraries(tests, recorded.run.started):
+    elif programs := programs or _newer_libraries(tests, past.run.started):
         cause = f"the binary {min(programs)} has changed"
     elif changed:
-        cause = f"the command or variables of {changed[0].removeprefix(COMMAND_OF)} have changed"
+        entry = changed[0].partition(" of ")[2]
+        cause = f"the command or variables of {entry} have changed, or its case, ranks or limit"
     else:
         return
-    raise ProctorError(f"cannot resume {recorded.run.folder}: {cause}; run it without --resume")
+    raise ProctorError(f"cannot resume {past.run.folder}: {cause}; run it without --resume")
 
 
-def take_up(past: Recorded, tests: list[Test], recorder: Recorder, judge: Judge) -> list[Test]:
+def take_up(tests: list[Test], recorder: Recorder, judge: Judge) -> list[Test]:
     """Restores the final verdicts and the open failures. Returns the tests that are left to run."""
-    judged = (result for result in past.results.values() if result.status is not Status.NOT_RUN)
-    recorder.resume_from([result for result in judged if not result.provisional], past.processes)
-    for test_id, setback in past.setbacks.items():
-        if test_id not in recorder.results and test_id in recorder.tests:
-            recorder.add(judge.recall(recorder.tests[test_id], setback).results, [])
-    for test_id in past.doubts.keys() - recorder.results.keys() - past.setbacks.keys():
-        judge.recall_doubt(past.doubts[test_id])
-    unfinished = [test for test in tests if test.id not in recorder.results]
+    state = recorder.state
+    earlier = {suspicion.id: suspicion.earlier for suspicion in state.suspicions}
+    recorder.take(judge.recall(state.results.values(), list(_open_failures(state, tests)), earlier))
+    unfinished = [test for test in tests if test.id not in state.results]
     done = len(tests) - len(unfinished)
-    recorder.console.note(f"Resuming {past.run.folder}: {done:,} of its tests have their verdicts")
-    return _with_their_fixtures(unfinished, tests)
+    recorder.console.note(f"Resuming {state.run.folder}: {done:,} of its tests have their verdicts")
+    return _with_their_fixtures([judge.resumed(test) for test in unfinished], tests)
+
+
+def _open_failures(state: RunState, tests: list[Test]) -> Iterator[tuple[Test, Kind, Result]]:
+    for test in tests:
+        if test.id in state.results:
+            continue
+        if setback := state.setbacks.get(test.id):
+            was_alone = (setback.details or NO_DETAILS).failed_in is None
+            yield test, Kind.BLAMED if was_alone else Kind.SUSPECT, setback
+        elif test.id in state.victims:
+            yield test, Kind.VICTIM, state.victims[test.id]
+        elif test.id in state.doubts:
+            yield test, Kind.UNCLEAR, state.doubts[test.id]
 
 
 def _with_their_fixtures(unfinished: list[Test], tests: list[Test]) -> list[Test]:
     """What a set-up started has not survived, so it runs again, and so does its clean-up."""
-    wanted = {test.id for test in unfinished}
-    providers = [t for t in tests if t.links.sets_up or t.links.cleans_up or t.extras.preflight]
+    wanted = {test.id: test for test in unfinished}
+    providers = [t for t in tests if t.links.sets_up or t.links.cleans_up or t.is_preflight]
     fixtures = {name for test in unfinished for name in test.links.requires}
     while unfinished and (
         more := [
             test
             for test in providers
             if test.id not in wanted
-            and (test.extras.preflight or fixtures & {*test.links.sets_up, *test.links.cleans_up})
+            and (test.is_preflight or fixtures & {*test.links.sets_up, *test.links.cleans_up})
         ]
     ):
-        wanted.update(test.id for test in more)
+        wanted.update((test.id, test) for test in more)
         fixtures.update(name for test in more for name in test.links.requires)
-    return [test for test in tests if test.id in wanted]
-
-
-def _programs(recipe: Recipe) -> list[str]:
-    """Also those behind a launcher or an interpreter. Other arguments may be the test's output."""
-    paths = (os.path.join(recipe.command.cwd or "", word) for word in recipe.command.argv)
-    files = filter(os.path.isfile, paths)
-    return [path for path in files if path.endswith(SCRIPT_SUFFIXES) or os.access(path, os.X_OK)]
+    return [wanted[test.id] for test in tests if test.id in wanted]
 
 
 def _newer_libraries(tests: list[Test], since: float) -> list[str]:
     """Asked only when resuming, so that other runs pay nothing for it."""
-    recipes = dict.fromkeys(test.recipe for test in tests)
-    programs = {program: recipe for recipe in recipes for program in _programs(recipe)}
-    libraries: set[bytes] = set()
-    for program, recipe in list(programs.items())[:MOST_PROGRAMS_TO_INSPECT]:
-        env = child_environment((*recipe.command.env, ("LD_PRELOAD", None)))
-        with suppress(ProctorError):
-            libraries.update(
-                LIBRARY.findall(tools.run(["ldd", program], env=env, timeout=30).stdout)
-            )
-    return [os.fsdecode(path) for path in libraries if os.stat(path).st_mtime > since]
+    found = identity.libraries({test.recipe for test in tests})
+    return [path for path in found if os.stat(path).st_mtime > since]
+
+
+def _first_digests(test: Test | None) -> Iterator[str]:
+    """What the first release may have written under `COMMAND_OF`: digests of its records' reprs."""
+    if test is None:
+        return
+    recipe, command, cases = test.recipe, test.recipe.command, test.recipe.cases
+    is_ours = command.mpi and command.mpi.dialect is not Dialect.AS_WRITTEN
+    argv = tuple(wrapped(() if is_ours else command.launchers, command.argv))
+    start = f"(Command(argv={argv!a}, cwd={command.cwd!a}, env={command.env!a}, "
+    start += f"inherits_stdin={command.inherits_stdin}), "
+    start += f"{ascii(recipe.rules)[:-1]}, junit_report=None), "
+    ends = ["None)"]
+    if cases:
+        selects = framework_of(recipe).selection_text(cases.selection) if cases.selection else None
+        ends += (
+            f"GoogleTest(binary={cases.program!a}, filter={selects!a}, filter_position={place}, "
+            f"recognised=True, launched={argv != command.argv}, strict={strict}))"
+            for place in range(1, len(argv) + 1)
+            for strict in (False, True)
+        )
+    yield from (hashlib.sha256((start + end).encode()).hexdigest()[:12] for end in ends)

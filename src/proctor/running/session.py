@@ -1,47 +1,55 @@
 """One run, from its loaded targets to its reports."""
 
-from __future__ import annotations
-
 import os
 import time
 from collections.abc import Callable
-from functools import partial
-from typing import TYPE_CHECKING
+from contextlib import closing
 
 from proctor import __version__
+from proctor.backends.base import Backend
+from proctor.backends.local import LocalBackend
 from proctor.execution import guard
+from proctor.judging.judge import Judge
+from proctor.judging.ledger import Decision
 from proctor.model.errors import ExitCode, Interrupted, NothingSelected, ProctorError
 from proctor.model.results import Report, Result, RunInfo, is_red, make_report
-from proctor.model.test import ALL_GPUS, Environment, Needs, Test
-from proctor.options import Options
-from proctor.planning.listings import Listings
-from proctor.planning.planner import Plan, Planner
+from proctor.model.test import Environment, Test
+from proctor.planning import identity
+from proctor.planning.missing import GONE
+from proctor.planning.order import cases_out_of_order
+from proctor.planning.planner import Plan
+from proctor.reports.console import Console
 from proctor.reports.files import write_reports
+from proctor.reports.repeat import Repeater
 from proctor.reports.summary import print_summary
 from proctor.running import resuming
-from proctor.running.assembly import Assembly
-from proctor.running.memory import Recollection
+from proctor.running.engine import Engine, Parts
+from proctor.running.fixtures import Fixtures
+from proctor.running.groundwork import Groundwork
+from proctor.running.jobs import JobMaker
 from proctor.running.recorder import Recorder
-from proctor.sources.target import Target
+from proctor.running.relisting import Relisting
+from proctor.scheduling.capacity import Capacity
+from proctor.scheduling.scheduler import Advice, Scheduler
+from proctor.settings.parts import Settings
+from proctor.sources.target import Target, jobs_wanted, pinned_flags, resources_of
 from proctor.state import journal
-from proctor.state.journal import Begun, Ended, Journal, Recorded
+from proctor.state.journal import Journal
+from proctor.state.records import Begun, Ended, planned
+from proctor.state.run_state import RunState
 from proctor.support import messages
-
-if TYPE_CHECKING:
-    from proctor.support.gpus import Gpus
 
 
 class Session:
     def __init__(
-        self, targets: list[Target], options: Options, log: Journal, past: Recorded | None
+        self, targets: list[Target], settings: Settings, log: Journal, past: RunState | None
     ) -> None:
         """`past` is the run to resume."""
         self._targets = targets
-        self._options = options
+        self._settings = settings
         self._journal = log
         self._folder = log.folder
         self._past = past
-        self._recollection = Recollection(targets, options)
         self._prepared: list[Target] = []
         self._epoch = time.monotonic() - (past.run.duration if past else 0.0)
         self._forced_code = 0
@@ -52,47 +60,46 @@ class Session:
             plan="",
             started=past.run.started if past else time.time(),
             targets=[target.location for target in targets],
-            command=["proctor", *options.argv],
+            command=["proctor", *settings.argv],
             cwd=os.getcwd(),
             host=os.uname().nodename,
             folder=str(log.folder),
             version=__version__,
-            pinned=max((target.repeat_arguments for target in targets), key=len),
+            pinned=pinned_flags(targets),
+            fail_on_flaky=settings.execution.fail_on_flaky,
         )
 
     def run(self, begun: Callable[[], None]) -> int:
         """`begun` is called once the journal holds the plan."""
+        info, reporting = self._info, self._settings.reporting
         try:
-            assembly, plan = self._plan()
+            ground = Groundwork(self._targets, self._settings, self._past)
+            plan = ground.plan(self._prepare, relists=not self._settings.execution.resume)
+            if self._past:
+                resuming.check_unchanged(self._past, plan.tests)
         except ProctorError:
             self._tear_down()
             raise
         except Interrupted as interruption:
-            self._info.exit_code = interruption.exit_code
-            write_reports(make_report(self._info, [], []), self._options)
+            info.exit_code = interruption.exit_code
+            write_reports(make_report(info, [], []), reporting)
             raise
-        recorder = self._begin(plan)
+        recorder = self._begin(plan, ground)
         begun()
-        self._attempt(lambda: self._execute(assembly, plan, recorder))
-        self._attempt(lambda: recorder.add(self._tear_down(), []))
-        report = self._report(plan, recorder)
-        print_summary(report, self._options)
-        self._attempt(lambda: self._add_own_reports(report, plan))
-        self._info.exit_code = self._forced_code or self._info.exit_code
-        self._journal.add(Ended(self._info))
-        self._recollection.record(recorder, assembly.planner.target_of, self._info.started)
-        write_reports(report, self._options)
-        return self._info.exit_code
-
-    def _plan(self) -> tuple[Assembly, Plan]:
-        targets, options, recollection = self._targets, self._options, self._recollection
-        gpus = _find_gpus(options)
-        listings = Listings(recollection.history, partial(_listing_devices, gpus))
-        planner = Planner(targets, options, listings, recollection.last_failed(self._past))
-        plan = planner.plan(self._prepare)
-        if self._past:
-            resuming.check_unchanged(self._past, plan.tests)
-        return Assembly(targets, options, self._folder, gpus, recollection.memory, planner), plan
+        with messages.never_waiting():
+            self._attempt(lambda: self._execute(plan, ground, recorder))
+            self._attempt(lambda: recorder.take(Decision(self._tear_down())))
+            self._attempt(lambda: self._note_builds(plan))
+            report = self._report(plan, recorder.state)
+            print_summary(report, reporting)
+            self._attempt(lambda: self._add_own_reports(report, plan))
+            info.exit_code = self._forced_code or info.exit_code
+            recorder.emit(Ended(info))
+            gone = {test.id for test in plan.tests if test.obstacle is GONE}
+            ground.learning.record(recorder.state, recorder.startups, gone)
+            write_reports(report, reporting)
+            self._attempt(messages.wait_for_reader)
+        return self._forced_code or info.exit_code
 
     def _prepare(self, target: Target, selected: list[Test]) -> list[Test]:
         self._prepared.append(target)
@@ -101,44 +108,118 @@ class Session:
     def _tear_down(self) -> list[Result]:
         return [result for target in self._targets for result in target.tear_down(self._folder)]
 
-    def _begin(self, plan: Plan) -> Recorder:
-        info, memory = self._info, self._recollection.memory
+    def _begin(self, plan: Plan, ground: Groundwork) -> Recorder:
+        info, memory = self._info, ground.memory
         info.plan, info.shard = plan.digest, plan.shard
+        if memory.isolated:
+            info.isolated = sorted(
+                t.id for t in plan.tests if t.id in memory.isolated and not t.is_split
+            )
+        homes = {test.id: target.location for target in self._targets[1:] for test in target.tests}
         marks = resuming.fingerprint(plan.tests)
-        self._journal.add(Begun(journal.VERSION, info, marks, journal.planned(plan.tests)))
-        recorder = Recorder(plan.tests, self._options, self._journal, memory, info.pinned)
-        recorder.epoch = self._epoch
-        info.isolated = sorted(memory.isolated & recorder.tests.keys())
-        return recorder
+        begun = Begun(journal.VERSION, info, marks, planned(plan.tests), homes)
+        self._journal.add(begun)
+        ground.learning.promise(self._folder)
+        if self._past:
+            self._past.apply(begun)
+        console = Console(self._settings.reporting, self._folder)
+        repeater = Repeater(self._settings, info.pinned)
+        return Recorder(self._past or RunState(begun), self._journal, console, repeater, memory)
 
-    def _execute(self, assembly: Assembly, plan: Plan, recorder: Recorder) -> None:
-        with messages.never_waiting(), assembly.engine(plan, recorder, self._past) as engine:
-            self._info.jobs = engine.scheduler.capacity.slots
+    def _execute(self, plan: Plan, ground: Groundwork, recorder: Recorder) -> None:
+        asked, info = self._settings.execution, self._info
+        judge = Judge(asked.skip_unavailable)
+        tests = resuming.take_up(plan.tests, recorder, judge) if self._past else plan.tests
+        self._check_hosts(tests)
+        env = self._start_coverage(tests)
+        with closing(self._backend(ground, recorder, tests)) as backend:
+            spans_nodes = bool(self._settings.resources.slurm)
+            capacity = Capacity(backend.nodes, resources_of(self._targets), spans_nodes)
+            planner, memory, info.jobs = ground.planner, ground.memory, capacity.slots
+            in_order = capacity.slots == 1 and any(target.ordered for target in self._targets)
+            relisting = Relisting(plan, planner, self._folder, in_order)
+            listings = relisting.tasks()
+            for task in listings:
+                judge.await_listing(task.entry)
+            scheduler = Scheduler(
+                [*tests, *listings],
+                capacity,
+                Advice(memory.durations, memory.failed, memory.startups),
+                breaks=cases_out_of_order(tests, planner.listings) if in_order else None,
+                hurries_rechecks=asked.fail_fast,
+            )
+            listed, is_awaited = planner.listings.in_name_order, scheduler.dependencies.is_awaited
+            job_maker = JobMaker(judge, listed, is_awaited, env, asked.fail_fast)
+            parts = Parts(
+                scheduler, backend, judge, job_maker, relisting, Fixtures([*tests, *listings]),
+                recorder, lambda test: planner.target_of[test.entry].resolve(test),
+            )  # fmt: skip
+            info.duration = time.monotonic() - self._epoch
+            engine = Engine(parts, asked)
+            recorder.console.start(len(tests), capacity.slots)
             guard.on_stop(engine.interrupt)
-            engine.run()
+            try:
+                engine.run()
+            finally:
+                recorder.console.stop()
+                recorder.take(judge.close())
+        info.errors += (
+            f"{path} was replaced while its tests ran, so no one build has passed them. Run them "
+            "again; if a test is meant to build it, let the later ones depend on that test"
+            for path in sorted(engine.stamps.replaced)
+        )
         if engine.signal:
             raise Interrupted(engine.signal)
         if engine.error:
             raise engine.error
-        self._info.complete = engine.scheduler.capacity.slots > 0
+        info.complete = capacity.slots > 0
 
-    def _report(self, plan: Plan, recorder: Recorder) -> Report:
-        info, results = self._info, recorder.in_plan_order()
+    def _check_hosts(self, tests: list[Test]) -> None:
+        launchers = (recipe.command.mpi for recipe in {test.recipe for test in tests})
+        if not self._settings.resources.slurm and any(mpi and mpi.hosts for mpi in launchers):
+            from proctor.launchers.mpi.hosts import check_shared_folder
+
+            check_shared_folder(tests, self._folder)
+
+    def _start_coverage(self, tests: list[Test]) -> Environment:
+        if not self._settings.execution.coverage_report:
+            return ()
+        from proctor.coverage import collect
+
+        return collect.start(self._targets, tests, self._folder, self._settings)
+
+    def _backend(self, ground: Groundwork, recorder: Recorder, tests: list[Test]) -> Backend:
+        resources = self._settings.resources
+        jobs = jobs_wanted(self._targets, resources)
+        if resources.slurm and tests:
+            from proctor.backends.slurm.backend import SlurmBackend
+
+            places = self._info.targets
+            return SlurmBackend(self._folder, places, resources, jobs, recorder.console.note)
+        return LocalBackend(self._folder, jobs, resources.jobs_per_gpu, ground.gpus)
+
+    def _note_builds(self, plan: Plan) -> None:
+        """Only a merge compares them."""
+        if plan.shard:
+            self._info.builds = identity.builds(plan.entries)
+
+    def _report(self, plan: Plan, state: RunState) -> Report:
+        info, results = self._info, state.in_plan_order()
         if not (results or plan.shard or self._forced_code):
             raise NothingSelected("no test is selected: the binary no longer has these cases")
-        info.complete &= len(recorder.results) == len(results)
-        red = not info.complete or is_red(results, self._options.fail_on_flaky)
+        info.complete &= state.is_whole
+        red = not info.complete or info.errors or is_red(results, info.fail_on_flaky)
         info.exit_code = self._forced_code or (ExitCode.TESTS_FAILED if red else ExitCode.OK)
         info.duration = time.monotonic() - self._epoch
-        return make_report(info, results, recorder.processes)
+        return make_report(info, results, state.processes)
 
     def _add_own_reports(self, report: Report, plan: Plan) -> None:
         for target in self._prepared:
             target.conclude(report)
-        if self._options.coverage_report and report.processes:
+        if self._settings.execution.coverage_report and report.processes:
             from proctor.coverage import collect
 
-            collect.finish(self._targets, plan.tests, self._folder, self._options, report.tests)
+            collect.finish(self._targets, plan.tests, self._folder, self._settings, report.tests)
 
     def _attempt(self, step: Callable[[], None]) -> None:
         """A step may fail or be interrupted, and the reports are still written."""
@@ -156,17 +237,3 @@ class Session:
             self._forced_code = error.exit_code
         except Interrupted as interruption:
             self._forced_code = interruption.exit_code
-
-
-def _find_gpus(options: Options) -> Gpus | None:
-    if options.gpus is None or options.slurm:
-        return None
-    from proctor.support import gpus
-
-    return gpus.find(options.gpus)
-
-
-def _listing_devices(gpus: Gpus | None, needs: Needs) -> Environment:
-    if gpus is None:
-        return ()
-    return gpus.environment(gpus.ids if needs.gpus == ALL_GPUS else gpus.ids[: needs.gpus])

@@ -8,44 +8,33 @@ from typing import NamedTuple
 
 from msgspec import Struct
 
-from proctor.model.test import ALL_GPUS, Needs, Obstacle, Status, Test
+from proctor.model.test import ALL_GPUS, Needs, Obstacle, Role, Status, Test
+from proctor.model.work import Batch, ListCases, Work, group_of
 from proctor.planning.order import serial_order
-from proctor.scheduling.batches import (
-    FIRST_DEAL,
-    LONGEST_BATCH,
-    UNKNOWN_SECONDS,
-    Batch,
-    Pool,
-    group_of,
-    true_seconds,
-)
 from proctor.scheduling.capacity import Capacity, Grant
 from proctor.scheduling.dependencies import Dependencies
+from proctor.scheduling.pools import FIRST_DEAL, LONGEST_BATCH, UNKNOWN_SECONDS, Pool, true_seconds
+from proctor.scheduling.turns import Turns
 
 GUESSED_SHARE = 0.4
 """While durations are guesses, a batch takes this much of its fair share and leaves the rest."""
 USUAL_STARTUP = 0.01
-CRUMB = 0.02
+TAIL_SLACK_SECONDS = 0.02
 
 Priority = tuple[float, ...]
 
 
-class Advice(Struct):
-    """What is known of the tests before they run. Keys are test ids."""
+class Advice(Struct, frozen=True):
+    """What history knows of the tests. Keys are test ids."""
 
-    alone: set[str] = set()
-    """Cases that get a process of their own."""
     durations: Mapping[str, float] = {}
     failed: Set[str] = frozenset()
     startups: Mapping[str, float] = {}
-    """By the path of the binary."""
-    in_order: bool = False
-    run_earlier: Set[str] = frozenset()
-    """With `in_order`: cases that the binary would run before the one declared before them."""
+    """By the path of the program."""
 
 
 class Launch(Struct):
-    batch: Batch
+    work: Work
     grant: Grant
     expected_end: float
     pool: Pool | None = None
@@ -54,8 +43,9 @@ class Launch(Struct):
 class _Queued(NamedTuple):
     priority: Priority
     number: int
-    work: Batch | Pool
+    work: Work | Pool
     seconds: float
+    first: Test
 
 
 class _Lane:
@@ -66,8 +56,7 @@ class _Lane:
         self.width = capacity.width(needs)
         self.queue: list[_Queued] = []
         self.fixed_seconds = 0.0
-        self.pools: dict[Pool, Test] = {}
-        """Those in the queue, each with one of its tests."""
+        self.pools: set[Pool] = set()
 
     @property
     def seconds(self) -> float:
@@ -75,32 +64,48 @@ class _Lane:
 
 
 class Scheduler:
-    def __init__(self, tests: list[Test], capacity: Capacity, advice: Advice) -> None:
+    def __init__(
+        self,
+        tests: list[Test],
+        capacity: Capacity,
+        advice: Advice,
+        *,
+        breaks: Set[str] | None = None,
+        hurries_rechecks: bool = False,
+    ) -> None:
+        """A test whose role is that of a program stands for listing its cases.
+
+        With `breaks`, tests start in declared order, and each of these begins a new process.
+        """
         self.capacity = capacity
-        self._advice = advice
         self.dependencies = Dependencies(tests, lambda test: advice.durations.get(test.id, 1))
+        self._advice = advice
+        self._in_order = breaks is not None
         self._lanes: dict[Needs, _Lane] = {}
         self._pools: dict[Hashable, Pool] = {}
         self._obstacles: dict[Needs, Obstacle | None] = {}
         self._running: dict[int, Launch] = {}
         self._blocked: list[tuple[Test, Obstacle]] = []
+        self._turns = Turns(hurries_rechecks or capacity.slots == 1)
+        self._parked: dict[str, list[_Queued]] = {}
         self._numbers = count()
         self._places: dict[str, tuple[int, int]] = {}
-        if advice.in_order:
+        if breaks is not None:
             tests = serial_order(tests)
-            self._note_places(tests)
+            self._note_places(tests, breaks)
         self.add(tests)
 
-    def add(self, tests: list[Test], alone: Iterable[str] = ()) -> None:
-        self._advice.alone.update(alone)
+    def add(self, tests: list[Test]) -> None:
         self._enqueue(self.dependencies.admit(tests))
 
-    def requeue(self, batch: Batch) -> None:
-        """Run these tests again, in one process."""
-        if obstacle := self._obstacle(batch.tests[0].recipe.needs):
-            self._blocked += ((test, obstacle) for test in batch.tests)
+    def requeue(self, work: Work) -> None:
+        """Run this again, in one process."""
+        if obstacle := self._obstacle(work.first.recipe.needs):
+            self._blocked += ((test, obstacle) for test in _tests_of(work))
+        elif isinstance(work, Batch) and work.is_exclusive:
+            self._turns.wait(work)
         else:
-            self._push_batch(batch)
+            self._push_work(work)
 
     def finish(self, tests: Iterable[Test], failed: Iterable[Test] = ()) -> None:
         """These tests have their verdicts, so those that waited for them may start."""
@@ -115,6 +120,8 @@ class Scheduler:
         return blocked
 
     def next(self, now: float) -> Launch | None:
+        if self._turns or self._parked:
+            self._take_turns()
         reserved: set[str] = set()
         is_full = self.capacity.is_full
         lanes = [lane for lane in self._lanes.values() if not (is_full and lane.needs.slots)]
@@ -124,6 +131,7 @@ class Scheduler:
             if grant := self.capacity.acquire(lane.needs, reserved):
                 launch = self._launch(lane, grant, now)
                 self._running[id(launch)] = launch
+                self._turns.running[launch.work.first.recipe.program] += 1
                 return launch
             if not self.capacity.is_locked(lane.needs):
                 reserved.update(self.capacity.to_reserve(lane.needs))
@@ -133,6 +141,8 @@ class Scheduler:
         """Its process has ended, after cases that took these times."""
         del self._running[id(launch)]
         self.capacity.release(launch.grant)
+        self._turns.running[launch.work.first.recipe.program] -= 1
+        self._end_turn(launch.work)
         if launch.pool is not None:
             launch.pool.learn(len(durations), sum(map(true_seconds, durations)), startup)
 
@@ -142,10 +152,10 @@ class Scheduler:
         for needs, lane in list(self._lanes.items()):
             lane.width = self.capacity.width(needs)
             if obstacle := self._obstacle(needs):
-                del self._lanes[needs]
-                for _, _, work, _ in lane.queue:
-                    tests = work.tests if isinstance(work, Batch) else work.deal(len(work))
-                    self._blocked += ((test, obstacle) for test in tests)
+                while lane.queue:
+                    work = self._pop(lane).work
+                    self._end_turn(work)
+                    self._blocked += ((test, obstacle) for test in _tests_of(work))
 
     def seconds_left(self, now: float) -> float | None:
         """None while much of the work is of unknown length."""
@@ -157,20 +167,46 @@ class Scheduler:
         left = max([queued + sum(busy) / max(1, self.capacity.slots), *busy])
         return left or None
 
-    def _note_places(self, tests: list[Test]) -> None:
+    def _take_turns(self) -> None:
+        turns = self._turns
+        for program in [program for program in self._parked if not turns.is_closed(program)]:
+            for queued in self._parked.pop(program):
+                self._unpark(queued)
+        for batch in turns.due():
+            if obstacle := self._obstacle(batch.first.recipe.needs):
+                self._end_turn(batch)
+                self._blocked.append((batch.first, obstacle))
+            else:
+                self._push_work(batch)
+        for lane in list(self._lanes.values()):
+            while lane.queue and not _is_exclusive(lane.queue[0].work):
+                if not turns.is_closed(program := lane.queue[0].first.recipe.program):
+                    break
+                self._parked.setdefault(program, []).append(self._pop(lane))
+
+    def _unpark(self, queued: _Queued) -> None:
+        if obstacle := self._obstacle(queued.first.recipe.needs):
+            self._blocked += ((test, obstacle) for test in _tests_of(queued.work))
+        elif isinstance(queued.work, Pool):
+            self._push_pool(queued.work, queued.first)
+        else:
+            self._push(queued)
+
+    def _end_turn(self, work: Work | Pool) -> None:
+        if isinstance(work, Batch) and work.is_exclusive:
+            self._turns.end(work.first.recipe.program)
+
+    def _note_places(self, tests: list[Test], breaks: Set[str]) -> None:
         """Only neighbours may share a process, and they get the same stretch."""
         stretch, previous = 0, None
         for place, test in enumerate(tests):
-            group = group_of(test) if self._may_share(test) or test.obstacle else None
+            group = group_of(test) if _may_share(test) or test.obstacle else None
             waits = self.dependencies.waits(test) and tests[place - 1].entry != test.entry
-            if group != previous or waits or test.id in self._advice.run_earlier:
+            if group != previous or waits or test.id in breaks:
                 stretch = place
             previous = group
             self._places[test.id] = place, stretch
             self._places.setdefault(test.entry, (place, stretch))
-
-    def _may_share(self, test: Test) -> bool:
-        return test.case is not None and test.id not in self._advice.alone
 
     def _obstacle(self, needs: Needs) -> Obstacle | None:
         if needs not in self._obstacles:
@@ -189,17 +225,19 @@ class Scheduler:
         for test in tests:
             if cause := test.obstacle or obstacle:
                 self._blocked.append((test, cause))
-            elif self._may_share(test):
+            elif _may_share(test):
                 sharing.append(test)
+            elif test.role is Role.PROGRAM:
+                self._push_work(ListCases(test))
             else:
-                self._push_batch(Batch([test]))
+                self.requeue(Batch([test], prelude=test.policy.after))
         for key, members in groupby(sharing, key=self._pool_key):
             self._add_to_pool(key, list(members))
 
     def _pool_key(self, test: Test) -> Hashable:
-        if self._advice.in_order:
+        if self._in_order:
             return group_of(test), self._place(test)[1]
-        return group_of(test), test.id in self._advice.failed, test.extras.cost
+        return group_of(test), test.id in self._advice.failed, test.policy.cost
 
     def _place(self, test: Test) -> tuple[int, int]:
         return self._places.get(test.id) or self._places[test.entry]
@@ -207,38 +245,48 @@ class Scheduler:
     def _add_to_pool(self, key: Hashable, tests: list[Test]) -> None:
         first = tests[0]
         if key not in self._pools:
-            binary = first.recipe.gtest.binary if first.recipe.gtest else ""
-            startup = self._advice.startups.get(binary, USUAL_STARTUP)
+            startup = self._advice.startups.get(first.recipe.program, USUAL_STARTUP)
             self._pools[key] = Pool(self._advice.durations, startup)
-        pool, lane = self._pools[key], self._lane(first.recipe.needs)
-        pool.add(tests)
-        if pool not in lane.pools:
-            lane.pools[pool] = first
-            self._push_pool(lane, pool)
+        self._pools[key].add(tests)
+        self._push_pool(self._pools[key], first)
 
-    def _lane(self, needs: Needs) -> _Lane:
-        if needs not in self._lanes:
-            self._lanes[needs] = _Lane(needs, self.capacity)
-        return self._lanes[needs]
+    def _push_pool(self, pool: Pool, first: Test) -> None:
+        lane = self._lanes.get(first.recipe.needs)
+        if pool and not (lane and pool in lane.pools):
+            priority = self._priority(first, 0.0 if self._in_order else pool.longest())
+            self._push(_Queued(priority, next(self._numbers), pool, 0.0, first))
 
-    def _push_pool(self, lane: _Lane, pool: Pool) -> None:
-        longest = 0.0 if self._advice.in_order else pool.longest()
-        priority = self._priority(lane.pools[pool], longest)
-        heappush(lane.queue, _Queued(priority, next(self._numbers), pool, 0.0))
-
-    def _push_batch(self, batch: Batch) -> None:
-        first, durations = batch.tests[0], self._advice.durations
-        seconds = sum([durations.get(test.id, 0.0) for test in batch.tests])
+    def _push_work(self, work: Work) -> None:
+        first, durations = work.first, self._advice.durations
+        seconds = sum([durations.get(test.id, 0.0) for test in _tests_of(work)])
         priority = self._priority(first, seconds if first.id in durations else UNKNOWN_SECONDS)
-        lane = self._lane(first.recipe.needs)
-        lane.fixed_seconds += seconds
-        heappush(lane.queue, _Queued(priority, next(self._numbers), batch, seconds))
+        self._push(_Queued(priority, next(self._numbers), work, seconds, first))
+
+    def _push(self, queued: _Queued) -> None:
+        recipe = queued.first.recipe
+        if (lane := self._lanes.get(recipe.needs)) is None:
+            lane = self._lanes[recipe.needs] = _Lane(recipe.needs, self.capacity)
+        heappush(lane.queue, queued)
+        lane.fixed_seconds += queued.seconds
+        if isinstance(queued.work, Pool):
+            lane.pools.add(queued.work)
+        self._turns.queued[recipe.program] += 1
+
+    def _pop(self, lane: _Lane) -> _Queued:
+        queued = heappop(lane.queue)
+        lane.fixed_seconds -= queued.seconds
+        if isinstance(queued.work, Pool):
+            lane.pools.remove(queued.work)
+        self._turns.queued[queued.first.recipe.program] -= 1
+        if not lane.queue:
+            del self._lanes[lane.needs]
+        return queued
 
     def _priority(self, test: Test, seconds: float) -> Priority:
         """Lower starts earlier."""
-        if self._advice.in_order:
+        if self._in_order:
             place, stretch = self._place(test)
-            return (stretch if self._may_share(test) else place), 0.0
+            return (stretch if _may_share(test) else place), 0.0
         needs = test.recipe.needs
         wide = (
             needs.serial or needs.gpus == ALL_GPUS or max(needs.slots, needs.nodes, needs.gpus) > 1
@@ -246,31 +294,23 @@ class Scheduler:
         chain = seconds + self.dependencies.work_after.get(test.entry, 0.0)
         return (
             needs.slots > 0,
-            -test.extras.cost,
+            -test.policy.cost,
             test.id not in self._advice.failed,
             not wide,
             -chain,
         )
 
     def _launch(self, lane: _Lane, grant: Grant, now: float) -> Launch:
-        _, _, work, seconds = heappop(lane.queue)
-        if isinstance(work, Batch):
-            lane.fixed_seconds -= seconds
-            launch = Launch(work, grant, now + seconds)
-        else:
-            before = work.seconds
-            batch = Batch(self._cut(lane, work, now))
-            launch = Launch(batch, grant, now + work.startup + before - work.seconds, work)
-            if work:
-                self._push_pool(lane, work)
-            else:
-                del lane.pools[work]
-        if not lane.queue:
-            del self._lanes[lane.needs]
-        return launch
+        work = lane.queue[0].work
+        if not isinstance(work, Pool):
+            return Launch(work, grant, now + self._pop(lane).seconds)
+        before = work.seconds
+        batch = Batch(self._cut(lane, work, now))
+        self._push_pool(work, self._pop(lane).first)
+        return Launch(batch, grant, now + work.startup + before - work.seconds, work)
 
     def _cut(self, lane: _Lane, pool: Pool, now: float) -> list[Test]:
-        if self._advice.in_order:
+        if self._in_order:
             return pool.cut_in_order()
         everywhere = lane.width == self.capacity.slots
         busy = [
@@ -285,11 +325,29 @@ class Scheduler:
         share = _fair_share(sum(other.seconds for other in lanes), busy, lane.width)
         if pool.is_guessed and lane.width > 1:
             share = max(share * GUESSED_SHARE, min(share, 4 * pool.startup + 0.05))
-        if len(busy) + 1 >= lane.width and pool.seconds <= share + pool.startup + CRUMB:
+        if (
+            len(busy) + 1 >= lane.width
+            and pool.seconds <= share + pool.startup + TAIL_SLACK_SECONDS
+        ):
             # What it left over would have to wait for a worker, and then for a start-up.
             share = pool.seconds
         # A process that runs less than a quarter of its start-up is not worth starting.
         return pool.cut(max(min(share, LONGEST_BATCH), pool.startup / 4))
+
+
+def _may_share(test: Test) -> bool:
+    return test.case is not None and not (test.policy.isolate or test.policy.after)
+
+
+def _is_exclusive(work: Work | Pool) -> bool:
+    return isinstance(work, Batch) and work.is_exclusive
+
+
+def _tests_of(work: Work | Pool) -> list[Test]:
+    """A pool gives its tests up."""
+    if isinstance(work, Pool):
+        return work.deal(len(work)) if work else []
+    return work.tests if isinstance(work, Batch) else [work.first]
 
 
 def _fair_share(work: float, busy: list[float], workers: int) -> float:

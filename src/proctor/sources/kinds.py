@@ -2,25 +2,22 @@
 
 import os
 from enum import Enum
-from itertools import pairwise
 from pathlib import Path
 from typing import NamedTuple
 
-from proctor.frameworks.gtest.recognise import is_gtest_binary
+from proctor.frameworks import registry
 from proctor.model.errors import ProctorError
-from proctor.options import Options
 from proctor.sources.rocm.presets import Presets
 
 CTEST_FILE = "CTestTestfile.cmake"
 CONFIG_SUFFIXES = (".json", ".yaml", ".yml")
-CONFIG_FLAGS = ("-c", "--config")
 WHAT_A_TARGET_IS = (
     f"name a GoogleTest binary, a folder with {CTEST_FILE}, an install prefix or a suite config"
 )
 
 
 class Kind(Enum):
-    BINARY = "GoogleTest binary"
+    BINARY = "test program"
     CTEST = "CTest tree"
     PAYLOAD = "installed payload"
     CONFIG = "suite config"
@@ -34,7 +31,7 @@ class Found(NamedTuple):
     def name(self) -> str:
         """The name of its suite, unless another target has the same."""
         if self.kind is Kind.CTEST:
-            from proctor.sources.ctest.settings import project_name
+            from proctor.sources.ctest.tree_settings import project_name
 
             return project_name(Path(os.path.abspath(self.path))) or "ctest"
         return self.path.parent.name if self.kind is Kind.PAYLOAD else self.path.name
@@ -50,7 +47,7 @@ def default_target(presets: Presets) -> Found:
     )
 
 
-def recognise(word: str, options: Options, presets: Presets) -> Found:
+def recognise(word: str, configs: list[str], presets: Presets) -> Found:
     path = Path(word)
     if not word or not path.exists():
         hint = _install_hint(Path(os.path.abspath(path)), presets)
@@ -59,11 +56,11 @@ def recognise(word: str, options: Options, presets: Presets) -> Found:
         return _folder(path, presets)
     if path.name == CTEST_FILE:
         return _folder(path.parent, presets)
-    if is_gtest_binary(word):
+    if registry.recognise(word):
         return Found(Kind.BINARY, path)
     if path.name == "test_categories.yaml":
         raise ProctorError(f"{word} holds no tests; run: proctor run BINARY --categories {word}")
-    if path.suffix.lower() in CONFIG_SUFFIXES or _given_as_config(word, options.argv):
+    if path.suffix.lower() in CONFIG_SUFFIXES or word in configs:
         return Found(Kind.CONFIG, path)
     if path.is_file() and not os.access(path, os.R_OK):
         raise ProctorError(f"cannot read {word} to tell what it is; run: chmod +r {word}")
@@ -73,11 +70,6 @@ def recognise(word: str, options: Options, presets: Presets) -> Found:
             "entry of a CTest tree or a suite config"
         )
     raise ProctorError(f"{word} is not a TARGET; {WHAT_A_TARGET_IS} (.json, .yaml or -c FILE)")
-
-
-def _given_as_config(word: str, argv: list[str]) -> bool:
-    pairs = set(pairwise(argv))
-    return any((flag, word) in pairs or f"{flag}={word}" in argv for flag in CONFIG_FLAGS)
 
 
 def _folder(folder: Path, presets: Presets) -> Found:

@@ -6,9 +6,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from proctor.model.errors import ProctorError
 from proctor.model.results import Report, Result
 from proctor.model.test import ResourceSpec, Test
-from proctor.options import Options
+from proctor.settings.parts import Resources
 
 if TYPE_CHECKING:
     from proctor.model.scope import Scope
@@ -27,15 +28,26 @@ class Target:
     ordered: bool = True
     """At `-j1` its tests start in declared order."""
     resources: ResourceSpec | None = None
+    builds: bool = False
+    """It heeds the flags of `Building`."""
     reruns_with_variables: bool = False
     """`--rerun-failed` is in its recipes, and does not mean `--last-failed`."""
     default_selection: set[str] | None = None
     """Ids of the entries in the chosen tier; the others run only as fixtures. None is all."""
     mistakes: list[str] = field(default_factory=list)
     """What weakens the suite without stopping it: `check` fails on these, and a run warns."""
-    repeat_arguments: list[str] = field(default_factory=list)
+    pins: dict[str, str] = field(default_factory=dict)
     """Flags that pin what this run chose by itself, such as a seed."""
+    notices: list[str] = field(default_factory=list)
+    """What to say of such a choice."""
+    refusal: ProctorError | None = None
+    """Why it cannot be run or listed as asked. It can still be checked."""
+    left_out: set[str] = field(default_factory=set)
+    """Ids of the tests that it has, and that flags keep out of `tests`."""
     coverage: Scope | None = None
+
+    def audit(self) -> None:
+        """For `check`: add to `tests` and `mistakes` what `prepare` would find."""
 
     def workspace(self) -> Path | None:
         """The run folder that it wants when there is no `-o`."""
@@ -61,10 +73,20 @@ class Target:
         """Called after the console's summary, to add its own."""
 
 
-def jobs_wanted(targets: list[Target], options: Options) -> int | None:
+def jobs_wanted(targets: list[Target], asked: Resources) -> int | None:
     """Job slots for a node. 0 is its usable cores, and None its GPU slots."""
-    if options.jobs is not None:
-        return options.jobs
-    if options.gpus and not any(target.serial for target in targets):
+    if asked.jobs is not None:
+        return asked.jobs
+    if asked.gpus and not any(target.serial for target in targets):
         return None
     return min((target.default_jobs for target in targets if target.default_jobs), default=0)
+
+
+def pinned_flags(targets: list[Target]) -> list[str]:
+    pins = {flag: value for target in targets for flag, value in target.pins.items()}
+    return [word for pin in pins.items() for word in pin]
+
+
+def resources_of(targets: list[Target]) -> ResourceSpec | None:
+    specs = [target.resources for target in targets if target.resources is not None]
+    return {kind: devices for spec in specs for kind, devices in spec.items()} if specs else None

@@ -5,13 +5,13 @@ A location names what was tested, so that two builds with the same test names st
 
 import os
 import sqlite3
-from collections.abc import Iterator
+from collections.abc import Iterator, Set
 from contextlib import suppress
 from pathlib import Path
 
 from msgspec import Struct
 
-from proctor.model.results import Result, details_for
+from proctor.model.results import NO_DETAILS, Result
 from proctor.model.test import FAILURES, Status
 from proctor.state import database
 from proctor.state.database import Database, Unusable
@@ -34,9 +34,23 @@ class Memory(Struct):
     """Those that are in `failed` only because they could not start."""
     synthetic: dict[str, str] = {}
     """The suite of each failure in `failed` that is not a test, and so is never seen to pass."""
+    companions: dict[str, list[str]] = {}
+    """For a split case that is proved to fail after others, those others."""
 
     def has_seen(self, test_id: str) -> bool:
         return test_id in self.durations or test_id in self.failed
+
+    def knows(self, failure: Result) -> bool | None:
+        """Whether it also failed when it last ran. None if it has not run."""
+        if failure.status not in FAILURES or not self.has_seen(failure.id):
+            return None
+        if failure.id in self.unstarted and failure.status is not Status.NOT_RUN:
+            return False if failure.id in self.durations else None
+        return failure.id in self.failed
+
+    def join(self, other: "Memory") -> None:
+        for field in self.__struct_fields__:
+            getattr(self, field).update(getattr(other, field))
 
 
 class _StoredMemory(Struct):
@@ -72,7 +86,12 @@ class History:
         return Memory()
 
     def record(
-        self, location: str, results: list[Result], startups: dict[str, float], started: float
+        self,
+        location: str,
+        results: list[Result],
+        startups: dict[str, float],
+        started: float,
+        gone: Set[str] = frozenset(),
     ) -> None:
         """Recording the same start again, as a resumed run does, replaces that run."""
         with suppress(Unusable), self._database.transaction(write=True) as connection:
@@ -81,6 +100,7 @@ class History:
             stored = _read_memory(connection, location)
             _learn_durations(stored, run)
             _learn_verdicts(stored.rest, results)
+            stored.rest.failed -= gone
             stored.rest.startups.update(startups)
             database.store(connection, "memories", location, stored)
             if run.ids:
@@ -112,19 +132,6 @@ class History:
         with suppress(Unusable), self._database.guarded():
             for data in packed:
                 yield database.unpack(data, PastRun)
-
-
-def mark_known(results: list[Result], memory: Memory) -> None:
-    """Says of each failure whether it also failed when it last ran."""
-    for result in results:
-        if result.status not in FAILURES or not memory.has_seen(result.id):
-            continue
-        known = result.id in memory.failed
-        if result.id in memory.unstarted and result.status is not Status.NOT_RUN:
-            if result.id not in memory.durations:
-                continue
-            known = False
-        details_for(result).known = known
 
 
 def _read_memory(connection: sqlite3.Connection, location: str) -> _StoredMemory:
@@ -169,7 +176,18 @@ def _learn_verdicts(memory: Memory, results: list[Result]) -> None:
             memory.unstarted.add(result.id)
         if result.details and result.details.synthetic:
             memory.synthetic[result.id] = result.suite
-    memory.isolated.update(one.id for one in results if one.details and one.details.passes_alone)
+    for result in results if memory.companions else (one for one in results if one.details):
+        _learn_order(memory, result)
+
+
+def _learn_order(memory: Memory, result: Result) -> None:
+    details = result.details or NO_DETAILS
+    if details.order_dependent and result.status is Status.PASSED:
+        memory.isolated.add(result.id)
+    elif details.order_dependent:
+        memory.companions[result.id] = list(details.fails_after)
+    elif result.status is Status.PASSED and not result.provisional:
+        memory.companions.pop(result.id, None)
 
 
 def _add_run(connection: sqlite3.Connection, location: str, started: float, run: PastRun) -> None:

@@ -3,14 +3,46 @@
 import os
 import select
 import sys
+from collections import deque
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from tempfile import SpooledTemporaryFile
 from typing import TextIO
 
-MOST_BYTES_HELD = 32 << 20
+MOST_BYTES_IN_MEMORY = 8 << 20
+LAST_PATIENCE = 1.0
+
+
+class _Backlog:
+    """What a slow reader (`| less`) has yet to take, on stdout and stderr, in order."""
+
+    def __init__(self) -> None:
+        self._data = SpooledTemporaryFile(MOST_BYTES_IN_MEMORY)  # noqa: SIM115
+        self._pieces: deque[tuple[TextIO, int]] = deque()
+        self._position = 0
+
+    def add(self, stream: TextIO, text: str) -> None:
+        self._data.seek(0, os.SEEK_END)
+        if size := self._data.write(text.encode(stream.encoding, "backslashreplace")):
+            self._pieces.append((stream, size))
+
+    def pass_on(self, patience: float | None) -> None:
+        while self._pieces and select.select([], [self._pieces[0][0]], [], patience)[1]:
+            stream, size = self._pieces[0]
+            self._data.seek(self._position)
+            written = size
+            with _surviving_its_reader(stream):
+                written = os.write(stream.fileno(), self._data.read(min(size, select.PIPE_BUF)))
+            self._position += written
+            self._pieces[0] = stream, size - written
+            if written == size:
+                self._pieces.popleft()
+        if self._position and not self._pieces:
+            self._position = self._data.truncate(0) or 0
+
 
 _stdout_is_data = False
-_held: bytearray | None = None
+_backlog: _Backlog | None = None
 
 
 def reserve_stdout() -> None:
@@ -24,9 +56,10 @@ def console_stream() -> TextIO:
 
 
 def write(stream: TextIO, text: str) -> None:
-    if _held is not None and stream is console_stream():
-        _held.extend(text.encode(stream.encoding, "backslashreplace"))
-        catch_up(wait=len(_held) > MOST_BYTES_HELD)
+    if _backlog and stream in (sys.__stdout__, sys.__stderr__):
+        with suppress(OSError):
+            _backlog.add(stream, text)
+        _backlog.pass_on(0)
         return
     with _surviving_its_reader(stream):
         stream.write(text)
@@ -35,21 +68,24 @@ def write(stream: TextIO, text: str) -> None:
 
 @contextmanager
 def never_waiting() -> Iterator[None]:
-    """Hold back what a slow reader (`| less`) cannot take, since tests run on meanwhile."""
-    global _held
-    _held = None if console_stream().isatty() else bytearray()
+    """Go on while a reader stalls. Without a last `wait_for_reader`, it may lose lines."""
+    global _backlog
+    _backlog = _Backlog()
     try:
         yield
     finally:
-        catch_up(wait=True)
-        _held = None
+        _backlog.pass_on(LAST_PATIENCE)
+        _backlog = None
 
 
-def catch_up(wait: bool = False) -> None:
-    stream = console_stream()
-    with _surviving_its_reader(stream):
-        while _held and (wait or select.select([], [stream], [], 0)[1]):
-            del _held[: os.write(stream.fileno(), _held[: select.PIPE_BUF])]
+def catch_up() -> None:
+    if _backlog:
+        _backlog.pass_on(0)
+
+
+def wait_for_reader() -> None:
+    if _backlog:
+        _backlog.pass_on(None)
 
 
 @contextmanager

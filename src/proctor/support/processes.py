@@ -8,6 +8,7 @@ from contextlib import suppress
 
 KERNEL_LISTS_CHILDREN = os.path.exists("/proc/thread-self/children")
 UNKILLABLE_AFTER = 5.0
+PF_FORKNOEXEC = 0x40
 
 _children_files: dict[int, int] = {}
 
@@ -56,6 +57,18 @@ def with_descendants(roots: Iterable[int]) -> list[int]:
 
 def is_running(pid: int) -> bool:
     return _status(pid)[:1] not in ([], [b"Z"])
+
+
+def is_mere_fork(pid: int) -> bool:
+    """It has started no program of its own since it was forked."""
+    return any(int(flags) & PF_FORKNOEXEC for flags in _status(pid)[6:7])
+
+
+def runs(pid: int, program: str) -> bool:
+    try:
+        return os.path.samefile(f"/proc/{pid}/exe", program)
+    except OSError:
+        return False
 
 
 def command_line(pid: int) -> str:

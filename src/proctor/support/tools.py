@@ -5,7 +5,7 @@ import signal
 import subprocess
 import tempfile
 import threading
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import IO, NamedTuple
 
@@ -13,9 +13,6 @@ from proctor.model.errors import ProctorError
 
 EXCERPT_LINES = 40
 EXCERPT_BYTES = 8000
-
-while_waiting: list[Callable[[], object]] = []
-"""Work to do, once, while the next program runs."""
 
 
 class Finished(NamedTuple):
@@ -69,8 +66,6 @@ def _wait(process: "subprocess.Popen[bytes]", timeout: float | None) -> int | No
     waiter = threading.Thread(target=process.wait, daemon=True)
     waiter.start()
     try:
-        while while_waiting:
-            while_waiting.pop()()
         waiter.join(timeout)
         return process.returncode
     finally:

@@ -15,7 +15,7 @@ from shutil import which
 from proctor.backends.slurm import variables
 from proctor.execution import guard
 from proctor.model.errors import ProctorError
-from proctor.options import Options
+from proctor.settings.parts import Resources
 from proctor.support import messages, tools
 
 ANSWER_SECONDS = 120.0
@@ -78,9 +78,9 @@ class Allocation:
         return next((one for one in records if _field(one, "JobId") == self.id), records[0])
 
 
-def obtain(options: Options, note: Callable[[str], None], exits: ExitStack) -> Allocation:
+def obtain(asked: Resources, note: Callable[[str], None], exits: ExitStack) -> Allocation:
     """`exits` gives back what was asked for."""
-    wanted, is_inside = options.slurm or 1, bool(os.environ.get("SLURM_JOB_ID"))
+    wanted, is_inside = asked.slurm or 1, bool(os.environ.get("SLURM_JOB_ID"))
     for program in ("srun", "scontrol", *(() if is_inside else ("salloc", "scancel"))):
         if not which(program):
             raise ProctorError(
@@ -88,10 +88,10 @@ def obtain(options: Options, note: Callable[[str], None], exits: ExitStack) -> A
                 "login node, or leave out --slurm"
             )
     if is_inside:
-        if options.slurm_args:
+        if asked.slurm_args:
             messages.warn(f"--slurm-args is not used inside job {os.environ['SLURM_JOB_ID']}")
         return Allocation(dict(os.environ), wanted)
-    request = _Request(_arguments(options))
+    request = _Request(_arguments(asked))
     exits.callback(request.release)
     return Allocation({**os.environ, **request.wait(note)}, wanted)
 
@@ -102,7 +102,7 @@ class _Request:
         self._said = b""
         self._is_granted = False
         pipe = subprocess.PIPE
-        guard.last_rites.append(self._cancel_if_held)
+        guard.at_exit.append(self._cancel_if_held)
         self._salloc = subprocess.Popen(
             [*argv, *HOLDER], stdin=pipe, stdout=pipe, stderr=subprocess.STDOUT, bufsize=0,
             start_new_session=True,
@@ -158,15 +158,15 @@ class _Request:
                 tools.run(["scancel", job[1].decode()], timeout=SHORT_ANSWER_SECONDS)
 
 
-def _arguments(options: Options) -> list[str]:
+def _arguments(asked: Resources) -> list[str]:
     try:
-        given = shlex.split(options.slurm_args)
+        given = shlex.split(asked.slurm_args)
     except ValueError as error:
         raise ProctorError(
-            f"--slurm-args {options.slurm_args!r}: {error}; check its quotes"
+            f"--slurm-args {asked.slurm_args!r}: {error}; check its quotes"
         ) from None
-    cpus = [f"--mincpus={options.jobs}"] if options.jobs else []
-    return ["salloc", f"--nodes={options.slurm}", "--no-kill", "--job-name=proctor", *cpus, *given]
+    cpus = [f"--mincpus={asked.jobs}"] if asked.jobs else []
+    return ["salloc", f"--nodes={asked.slurm}", "--no-kill", "--job-name=proctor", *cpus, *given]
 
 
 def _field(record: str, name: str) -> str:

@@ -16,12 +16,11 @@ from proctor.backends.slurm.crew import Crew, silence_limit
 from proctor.backends.slurm.link import Link
 from proctor.backends.slurm.protocol import Cancel, Ready, Release, Setup
 from proctor.backends.slurm.spanning import span
-from proctor.execution.jobs import Activity, Job, Outcome, Stop
-from proctor.frameworks.gtest.trace import Trace
+from proctor.execution.jobs import Job
+from proctor.model.evidence import Activity, Outcome, Stop, Trace
 from proctor.model.test import Environment
-from proctor.options import Options
 from proctor.scheduling.capacity import Claim, Grant
-from proctor.sources.target import Target, jobs_wanted
+from proctor.settings.parts import Resources
 from proctor.support import messages
 from proctor.support.gpus import Gpus
 
@@ -45,7 +44,12 @@ class _Flight:
 
 class SlurmBackend:
     def __init__(
-        self, folder: Path, targets: list[Target], options: Options, note: Callable[[str], None]
+        self,
+        folder: Path,
+        places: list[str],
+        asked: Resources,
+        jobs: int | None,
+        note: Callable[[str], None],
     ) -> None:
         self._folder = folder.absolute()
         self._flights: dict[int, _Flight] = {}
@@ -54,9 +58,9 @@ class SlurmBackend:
         self._lost: list[str] = []
         silence = silence_limit()
         with ExitStack() as exits:
-            self._allocation = allocation.obtain(options, note, exits)
+            self._allocation = allocation.obtain(asked, note, exits)
             self._crew = Crew(self._allocation, silence, exits)
-            self._crew.assemble(self._setup(targets, options), note)
+            self._crew.assemble(self._setup(places, asked, jobs), note)
             greetings = [link.greeting for link in self._crew.links.values()]
             ready = [greeting for greeting in greetings if isinstance(greeting, Ready)]
             self.nodes = [one.node for one in ready]
@@ -68,7 +72,7 @@ class SlurmBackend:
 
     def start(self, job: Job, grant: Grant) -> None:
         links = [self._crew.links[claim.node] for claim in grant.claims]
-        if len(links) > 1 and job.recipe.mpi:
+        if len(links) > 1 and job.recipe.command.mpi:
             devices = {claim.node: self._devices(claim) for claim in grant.claims}
             placed = span(job, devices, self._allocation)
         else:
@@ -113,7 +117,7 @@ class SlurmBackend:
         lost, self._lost = self._lost, []
         return lost
 
-    def _setup(self, targets: list[Target], options: Options) -> Setup:
+    def _setup(self, places: list[str], asked: Resources, jobs: int | None) -> Setup:
         devices = variables.DEVICE_VARIABLES
         # Inside a job with GPUs, these are Slurm's, and hold only for the node that we are on.
         chosen = () if self._allocation.gpus else devices
@@ -121,12 +125,12 @@ class SlurmBackend:
             __version__,
             str(self._folder),
             os.getcwd(),
-            [target.location for target in targets if os.path.exists(target.location)],
+            list(filter(os.path.exists, places)),
             variables.of_the_job(self._allocation.env) | {"SLURM_OVERLAP": "1"},
             {name: os.environ[name] for name in chosen if name in os.environ},
-            jobs_wanted(targets, options),
-            options.jobs_per_gpu,
-            options.gpus,
+            jobs,
+            asked.jobs_per_gpu,
+            asked.gpus,
         )
 
     def _describe(self) -> str:
@@ -164,7 +168,7 @@ class SlurmBackend:
 
     def _stop_ranks(self, flight: _Flight) -> None:
         """Their launcher is gone, and they would hold the other nodes until their lease ran out."""
-        if flight.job.recipe.mpi:
+        if flight.job.recipe.command.mpi:
             from proctor.launchers.mpi.supervisor import LEASE
 
             with suppress(OSError):

@@ -7,9 +7,9 @@ import sys
 
 from proctor.backends.slurm.protocol import Pulse, Ready, Silence, Unfit
 from proctor.backends.slurm.wire import Wire, read_available
-from proctor.execution.jobs import Activity, Outcome
 from proctor.execution.loop import Loop
 from proctor.model.errors import ProctorError
+from proctor.model.evidence import Activity, Outcome
 from proctor.support import tools
 
 # With our own search path the worker needs no `site`, which is slow on a network file system.

@@ -4,7 +4,7 @@ import time
 
 from msgspec import Struct
 
-from proctor.execution.jobs import Activity
+from proctor.model.evidence import Activity
 from proctor.scheduling.capacity import Node
 
 BEAT = 0.5

@@ -8,28 +8,34 @@ from msgspec.structs import replace
 
 from proctor.backends.slurm.allocation import Allocation
 from proctor.execution.jobs import Job
-from proctor.model.test import Environment, Mpi, Recipe
+from proctor.model.test import Dialect, Environment, Launcher, Mpi, Wrapper
 
 NODE_NAME = "SLURMD_NODENAME"
 
 
 def span(job: Job, devices: Mapping[str, Environment], allocation: Allocation) -> Job:
     """`devices` has each node's GPU variables. The launcher runs on the first."""
-    mpi, nodes = job.recipe.mpi, [node for node in allocation.nodes if node in devices]
+    mpi, nodes = job.recipe.command.mpi, [node for node in allocation.nodes if node in devices]
     assert mpi
     slots = _ranks_on_a_node(mpi, len(nodes))
     hosts = ",".join(f"{node}:{slots}" for node in nodes)
-    placed = ("-launcher", "slurm", "-hosts", hosts) if mpi.mpich else ("--host", hosts)
-    recipe = replace(
-        job.recipe, mpi=replace(mpi, placement=(*placed, *mpi.placement), hosts=tuple(nodes))
-    )
+    is_mpich = mpi.dialect is Dialect.MPICH
+    placed = ("-launcher", "slurm", "-hosts", hosts) if is_mpich else ("--host", hosts)
+    spanning: list[Launcher] = [
+        replace(mpi, placement=(*placed, *mpi.placement), hosts=tuple(nodes))
+    ]
     env = job.env + _launcher_variables(allocation, nodes, slots)
-    if mpi.mpich:
+    if is_mpich:
         # It would give every rank the name of the node that it runs on itself.
         env += ((NODE_NAME, None),)
     if len(set(devices.values())) == 1:
-        return replace(job, recipe=recipe, env=env + devices[nodes[0]])
-    return replace(job, recipe=_choosing_devices(recipe, devices), env=env)
+        env += devices[nodes[0]]
+    else:
+        spanning.append(_choosing_devices(devices))
+    command = job.recipe.command
+    launchers = (new for old in command.launchers for new in (spanning if old is mpi else [old]))
+    recipe = replace(job.recipe, command=replace(command, launchers=tuple(launchers)))
+    return replace(job, recipe=recipe, env=env)
 
 
 def _ranks_on_a_node(mpi: Mpi, nodes: int) -> int:
@@ -50,18 +56,14 @@ def _launcher_variables(allocation: Allocation, nodes: list[str], slots: int) ->
     )
 
 
-def _choosing_devices(recipe: Recipe, devices: Mapping[str, Environment]) -> Recipe:
+def _choosing_devices(devices: Mapping[str, Environment]) -> Wrapper:
     """A launcher gives all ranks the same variables, so each rank looks up those of its node."""
     first, *others = devices
     # A rank that the launcher starts beside itself may have no node name.
     choices = [*((shlex.quote(node), devices[node]) for node in others), ("*", devices[first])]
     branches = (f"{pattern}) {_assignments(env)};; " for pattern, env in choices)
-    wrapper = ("/bin/sh", "-c", f'case ${NODE_NAME} in {"".join(branches)}esac; exec "$@"', "sh")
-    command = replace(recipe.command, argv=(*wrapper, *recipe.command.argv))
-    gtest = recipe.gtest
-    if gtest:
-        gtest = replace(gtest, filter_position=gtest.filter_position + len(wrapper))
-    return replace(recipe, command=command, gtest=gtest)
+    script = f'case ${NODE_NAME} in {"".join(branches)}esac; exec "$@"'
+    return Wrapper(("/bin/sh", "-c", script, "sh"))
 
 
 def _assignments(env: Environment) -> str:

@@ -4,6 +4,8 @@ import re
 from bisect import bisect_left
 from collections.abc import Callable, Sequence
 
+from proctor.support.globs import any_of
+
 DISABLED = re.compile(r"(?:^|[/.])DISABLED_")
 # A filter has no escapes, so these can only be matched by a wildcard.
 SPECIAL = re.compile(r"[-:*?\s]", re.ASCII)
@@ -40,19 +42,8 @@ def filter_for(cases: Sequence[str], listed: Sequence[str] = ()) -> str:
     return ":".join(positive) + ("-" + ":".join(negative) if negative else "")
 
 
-def any_of(patterns: str) -> Callable[[str], bool]:
-    names = set(patterns.split(":"))
-    globs = [_regex(name) for name in names if "*" in name or "?" in name]
-    if not globs:
-        return names.__contains__
-    matches = re.compile("|".join(globs), re.DOTALL).match
-    return lambda case: case in names or matches(case) is not None
-
-
-def _regex(glob: str) -> str:
-    from fnmatch import translate
-
-    return translate(glob.replace("[", "[[]"))
+def comes_along(asked: str, other: str) -> bool:
+    return SPECIAL.search(asked) is not None and any_of(_pattern(asked))(other)
 
 
 def _pattern(name: str) -> str:

@@ -1,14 +1,23 @@
 """Reading the files of `--gtest_output=json`, which GoogleTest writes only at a clean end."""
 
+import re
 from collections.abc import Iterator
+from contextlib import suppress
+from itertools import repeat
 from pathlib import Path
-from typing import NamedTuple
 
 import msgspec
 from msgspec import Struct
 
-from proctor.frameworks.gtest.stream import MAX_MESSAGE
-from proctor.frameworks.gtest.trace import CaseRun, Ending, Trace
+from proctor.frameworks.base import Listing
+from proctor.frameworks.gtest.stream import digits
+from proctor.model.evidence import MAX_MESSAGE, CaseRun, Ending, Trace
+
+# A global locale that groups digits does so here too.
+NUMBER = re.compile(r'(?m)^( *"(?:line|tests|failures|disabled|errors|random_seed)": )(\d.*?)(,?)$')
+# Whatever else a case's object holds is a property that the case recorded.
+OWN_FIELDS = "name file line status result timestamp time classname value_param type_param"
+PROPERTY = re.compile(rf'\n {{10}}"(?!(?:{OWN_FIELDS.replace(" ", "|")}|failures|skipped)")')
 
 
 class _Failure(Struct):
@@ -32,18 +41,22 @@ class _Suite(Struct):
 class _Report(Struct):
     testsuites: list[_Suite]
     tests: int = 0
+    timestamp: str | None = None
+    """Only the report of a run has one."""
 
 
-class Listing(NamedTuple):
-    names: list[str]
-    is_complete: bool
-    """False if a filter, such as a default that `main` sets, hid some of the binary's cases."""
+class _Fields(Struct):
+    testsuite: list[dict[str, object]] = []
+
+
+class _AllFields(Struct):
+    testsuites: list[_Fields]
 
 
 def read_listing(path: Path) -> Listing | None:
     """None if the file is missing or cut short."""
-    report = _decode(path)
-    if report is None:
+    _, report = _decode(path)
+    if report is None or report.timestamp is not None:
         return None
     names = [name for name, _ in _cases(report)]
     return Listing(list(dict.fromkeys(names)), len(names) >= report.tests)
@@ -51,18 +64,20 @@ def read_listing(path: Path) -> Listing | None:
 
 def read_trace(path: Path) -> Trace | None:
     """What a report tells of a run. None if the file is missing or cut short."""
-    report = _decode(path)
+    text, report = _decode(path)
     if report is None:
         return None
     trace = Trace(started=True, passed=True)
-    for name, case in _cases(report):
-        message = _text("\n".join(failure.failure for failure in case.failures))[:MAX_MESSAGE]
+    properties = _properties(text) if PROPERTY.search(text) else repeat(())
+    for (name, case), recorded in zip(_cases(report), properties, strict=False):
+        message = ""
         if case.failures:
+            message = _text("\n".join(one.failure for one in case.failures))[:MAX_MESSAGE]
             trace.passed = False
         if not case.name:
             trace.teardown_message = message or trace.teardown_message
         elif case.status == "RUN":
-            trace.cases.append(CaseRun(name, _ending(case), _seconds(case.time), message))
+            trace.cases.append(CaseRun(name, _ending(case), _seconds(case.time), message, recorded))
     if not trace.cases and any(case.status == "NOTRUN" for _, case in _cases(report)):
         trace.setup_message = "all its cases are disabled"
     return trace
@@ -76,18 +91,32 @@ def confirm(trace: Trace, report: Trace) -> None:
         if written is None:
             case.ending = Ending.FAILED
             case.message = case.message or "GoogleTest's report does not hold this case"
-        elif written.ending is not Ending.PASSED and case.ending is not Ending.SKIPPED:
+            continue
+        case.properties = written.properties
+        if written.ending is not Ending.PASSED and case.ending is not Ending.SKIPPED:
             # With --gtest_repeat the report holds only the last round, so a pass corrects nothing.
             case.ending = written.ending
             case.message = case.message or written.message
 
 
-def _decode(path: Path) -> _Report | None:
+def _decode(path: Path) -> tuple[str, _Report | None]:
     try:
         # GoogleTest escapes each byte on its own, so text is put together again in `_text`.
-        return msgspec.json.decode(path.read_bytes().decode("latin-1"), type=_Report)
+        text = path.read_bytes().decode("latin-1")
+        with suppress(msgspec.DecodeError):
+            return text, msgspec.json.decode(text, type=_Report)
+        text = NUMBER.sub(lambda field: field[1] + digits(field[2]) + field[3], text)
+        return text, msgspec.json.decode(text, type=_Report)
     except (OSError, msgspec.DecodeError):
-        return None
+        return "", None
+
+
+def _properties(text: str) -> Iterator[tuple[tuple[str, str], ...]]:
+    own = OWN_FIELDS.split()
+    for suite in msgspec.json.decode(text, type=_AllFields).testsuites:
+        for case in suite.testsuite:
+            recorded = ((key, value) for key, value in case.items() if key not in own)
+            yield tuple((_text(k), _text(v)) for k, v in recorded if isinstance(v, str))
 
 
 def _cases(report: _Report) -> Iterator[tuple[str, _Case]]:
@@ -111,5 +140,5 @@ def _ending(case: _Case) -> Ending:
 
 
 def _seconds(time: str) -> float:
-    number = time.removesuffix("s")
+    number = time.removesuffix("s").replace(",", ".")
     return float(number) if number.replace(".", "", 1).isdecimal() else 0.0

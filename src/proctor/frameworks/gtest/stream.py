@@ -3,16 +3,17 @@
 import re
 from urllib.parse import unquote
 
-from proctor.frameworks.gtest.trace import CaseRun, Ending, SuiteRun, Trace
+from proctor.frameworks.base import Reader
+from proctor.model.evidence import MAX_MESSAGE, CaseRun, Ending, SuiteRun, Trace
 
 MAX_LINE = 1 << 16
-MAX_MESSAGE = 4000
 MOST_UNSETTLED = 100
 
 CASE_START = "event=TestStart&name="
 CASE_PASSED = "event=TestEnd&passed=1&"
-PART = re.compile(r"file=([^&]*)&line=(-?\d+)&message=(.*)")
-ELAPSED = re.compile(r"elapsed_time=(\d{1,12})ms")
+# A global locale may group digits.
+PART = re.compile(r"file=([^&]*)&line=([^&]*)&message=(.*)")
+ELAPSED = re.compile(r"elapsed_time=(\d.{0,15}?)ms")
 # Events do not say whether a message is a failure or a skip, but assertions have set phrases.
 ASSERTION = re.compile(
     r"Failed(?:\n|$)|Expected: |Expected equality of|Value of: |The difference between |"
@@ -22,11 +23,9 @@ ASSERTION = re.compile(
 )
 
 
-class EventParser:
+class EventParser(Reader):
     def __init__(self) -> None:
-        self.trace = Trace()
-        self.steps = 0
-        """How many cases and suites have started or ended: a sign of progress."""
+        super().__init__()
         self._unfinished = b""
         self._prefix = "."
         self._message = ""
@@ -60,7 +59,7 @@ class EventParser:
         self._unpassed = [case for case in self._unpassed if case.ending is not Ending.SKIPPED]
         return self._unpassed[:MOST_UNSETTLED]
 
-    def finish(self) -> Trace:
+    def conclude(self) -> Trace:
         """Call when no more will come: cases that still are unclear are told by their messages."""
         for index in self._assertions:
             if self.trace.cases[index].ending is Ending.UNCLEAR:
@@ -87,7 +86,7 @@ class EventParser:
         part = PART.match(fields[:MAX_LINE])
         if not part:
             return
-        file, line, text = unquote(part[1]), part[2], unquote(part[3])
+        file, line, text = unquote(part[1]), digits(part[2]), unquote(part[3])
         text = text.partition("\nStack trace:\n")[0].rstrip()
         if text.startswith("Succeeded"):
             return
@@ -150,11 +149,15 @@ class EventParser:
             suite.fault = self._suite_message
 
 
+def digits(number: str) -> str:
+    return re.sub("[^0-9]", "", number)
+
+
 def _seconds(fields: str) -> float:
     if fields.endswith("=0ms"):
         return 0.0
     elapsed = ELAPSED.search(fields)
-    return int(elapsed[1]) / 1000 if elapsed else 0.0
+    return int(digits(elapsed[1])) / 1000 if elapsed else 0.0
 
 
 def _extend(message: str, more: str) -> str:

@@ -1,9 +1,5 @@
 """GoogleTest's variables that silently change what a child runs or reports."""
 
-import os
-
-from proctor.model.test import Environment
-
 CLEARED = (
     "GTEST_ALSO_RUN_DISABLED_TESTS",
     "GTEST_FAIL_FAST",
@@ -23,8 +19,3 @@ CLEARED = (
     "TEST_PREMATURE_EXIT_FILE",
     "XML_OUTPUT_FILE",
 )
-
-
-def child_environment(changes: Environment) -> dict[str, str]:
-    merged = {**os.environ, **dict.fromkeys(CLEARED), **dict(changes)}
-    return {name: value for name, value in merged.items() if value is not None}

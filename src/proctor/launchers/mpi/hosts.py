@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from proctor.launchers.mpi import launch
 from proctor.model.errors import ProctorError
-from proctor.model.test import Mpi, Test
+from proctor.model.test import Dialect, Mpi, Test
 from proctor.support import tools
 
 PROBE_SECONDS = 60.0
@@ -26,7 +26,7 @@ def check_shared_folder(tests: list[Test], folder: Path) -> None:
     local = {"localhost", "127.0.0.1", socket.gethostname()}
     users: dict[str, tuple[Mpi, Test]] = {}
     for test in tests:
-        if (mpi := test.recipe.mpi) and not test.obstacle:
+        if (mpi := test.recipe.command.mpi) and not test.obstacle:
             for host in mpi.hosts:
                 if host not in local:
                     users.setdefault(host, (mpi, test))
@@ -45,7 +45,7 @@ def _probe(host: str, mpi: Mpi, test: Test, folder: Path) -> None:
         argv = [*launch.PYTHON, "-c", PROBE, os.path.join(box, "reply")]
         try:
             finished = tools.run(
-                launch.command_line(alone, argv, {}, None, False), env=env, timeout=PROBE_SECONDS
+                [*launch.launcher_words(alone, ()), *argv], env=env, timeout=PROBE_SECONDS
             )
         except ProctorError as error:
             raise _unreachable(host, folder, str(error)) from None
@@ -60,7 +60,7 @@ def _probe(host: str, mpi: Mpi, test: Test, folder: Path) -> None:
 
 
 def _only_on(host: str, mpi: Mpi) -> tuple[str, ...]:
-    if mpi.mpich:
+    if mpi.dialect is Dialect.MPICH:
         return ("-hosts", host)
     # The hostfile may give this host a user name or a port.
     kept = [

@@ -1,10 +1,12 @@
 """The program that the launcher starts in place of each rank, on the rank's own host.
 
 It runs from an archive in the attempt's folder, so it imports only the standard library and
-`support.processes`. It is two processes. The first stands for the rank: it takes the launcher's
-signals and ends as the rank did. The second, the keeper, is the rank's parent and has a process
-group of its own, so that it outlives a SIGKILL from the launcher and can end what is left.
+what `attempt` ships with it. It is two processes. The first stands for the rank: it takes the
+launcher's signals and ends as the rank did. The second, the keeper, is the rank's parent and has a
+process group of its own, so that it outlives a SIGKILL from the launcher and can end what is left.
 """
+
+from __future__ import annotations
 
 import ctypes
 import json
@@ -16,59 +18,26 @@ import socket
 import sys
 import time
 from contextlib import suppress
-from typing import NoReturn
 
 from proctor.support import processes
+from proctor.support.witness import Witness
+
+TYPE_CHECKING = False  # Importing `typing` would slow down the start of every rank.
+if TYPE_CHECKING:
+    from typing import Any, NoReturn
 
 PROCESS_NAME = b"rank-supervisor"
 LEASE = "lease"
-OUTPUT_FLAG = "--gtest_output="
+ORDERS = "orders.json"
 RANK_VARIABLES = ("OMPI_COMM_WORLD_RANK", "PMI_RANK", "PMIX_RANK", "PMI_ID", "SLURM_PROCID")
 STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP, signal.SIGQUIT)
 FORWARDED_SIGNALS = (signal.SIGUSR1, signal.SIGUSR2, signal.SIGALRM, signal.SIGABRT)
 PR_SET_PDEATHSIG, PR_SET_NAME, PR_SET_CHILD_SUBREAPER = 1, 15, 36
 POLL_SECONDS = 0.25
 GRACE_SECONDS = 0.5
-MAX_STREAM_BYTES = 256 << 20
 CANNOT_RUN = 127
 
 prctl = ctypes.CDLL(None).prctl
-
-
-class Recorder:
-    """Copies each GoogleTest event stream into a file of its own, as it arrives."""
-
-    def __init__(self, stem: str) -> None:
-        self._stem = stem
-        self._listener = socket.create_server(("127.0.0.1", 0), backlog=socket.SOMAXCONN)
-        self._listener.setblocking(False)
-        self._files: dict[socket.socket, int] = {}
-        self._accepted = self._recorded = 0
-        self.port: int = self._listener.getsockname()[1]
-
-    def sockets(self) -> list[socket.socket]:
-        return [self._listener, *self._files]
-
-    def drain(self) -> None:
-        with suppress(BlockingIOError, ConnectionAbortedError):
-            while True:
-                connection = self._listener.accept()[0]
-                connection.setblocking(False)
-                self._accepted += 1
-                path = f"{self._stem}.{self._accepted}.events"
-                self._files[connection] = os.open(path, os.O_WRONLY | os.O_CREAT, 0o666)
-        for connection in list(self._files):
-            with suppress(BlockingIOError):
-                self._copy(connection)
-
-    def _copy(self, connection: socket.socket) -> None:
-        with suppress(ConnectionError):
-            while data := connection.recv(1 << 16):
-                self._recorded += os.write(self._files[connection], data)
-                if self._recorded > MAX_STREAM_BYTES:
-                    raise OSError(f"more than {MAX_STREAM_BYTES >> 20} MiB of GoogleTest events")
-        os.close(self._files.pop(connection))
-        connection.close()
 
 
 class Lease:
@@ -95,71 +64,59 @@ class Lease:
 
 
 class Keeper:
-    def __init__(self, folder: str, lease: Lease, tether: int) -> None:
-        self._rank, self._stem = _claim_rank(folder)
-        self._lease = lease
+    def __init__(self, folder: str, tether: int) -> None:
+        with open(os.path.join(folder, ORDERS)) as file:
+            self._orders: dict[str, Any] = json.load(file)
+        rank, self._stem = _claim_rank(folder)
+        self._lease = Lease(folder, self._orders["lease"])
         self._tether = tether
-        self._recorder: Recorder | None = None
+        self._witness = Witness(self._stem, self._orders["program"], rank)
         self._record: dict[str, object] = {"host": socket.gethostname(), "keeper": os.getpid()}
+        self._saved = ""
 
-    def run(self, argv: list[str], kind: str, group: int) -> int | None:
+    def run(self, group: int) -> int | None:
         """Returns the rank's exit code, or None if it was stopped."""
         self._save()
         code = None
         try:
             if self._lease.holds():
-                code = self._supervise(argv, kind, group)
+                code = self._supervise(group)
         except OSError as error:
             self._record["error"] = str(error)
             code = CANNOT_RUN
         finally:
             processes.end_descendants(GRACE_SECONDS)
+        self._witness.close()
         self._record.update(code=code, ended=True)
         self._save()
         return code
 
-    def _supervise(self, argv: list[str], kind: str, group: int) -> int | None:
+    def _supervise(self, group: int) -> int | None:
         # Python changes its own environment, such as the locale.
         with open("/proc/self/environ", "rb") as file:
             pairs = (os.fsdecode(entry).partition("=") for entry in file.read().split(b"\0"))
             env = {name: value for name, _, value in pairs if name}
-        flags = [word for word in argv if word.startswith("--gtest_")]
-        if kind != "plain" or (flags and "--gtest_list_tests" not in flags):
-            argv = self._observe(argv, env, by_flags=kind == "gtest")
         wakeup = _wake_on_signals()
-        code = self._watch(_spawn(argv, env, group), wakeup)
+        argv, variables = self._witness.fill(self._orders["argv"], self._orders["variables"])
+        self._witness.pid = _spawn(argv, env | variables, group)
+        code = self._watch(self._witness.pid, wakeup)
         if code is not None:
             left = processes.with_descendants(processes.children(os.getpid()))
             running = filter(processes.is_running, left)
             self._record["leaked"] = [processes.command_line(pid) for pid in running]
-        processes.end_descendants(GRACE_SECONDS)
-        if self._recorder:
-            self._recorder.drain()
         return code
-
-    def _observe(self, argv: list[str], env: dict[str, str], by_flags: bool) -> list[str]:
-        """A wrapper script may refuse flags that it does not know, so it gets variables."""
-        self._recorder = Recorder(self._stem)
-        stream = f"127.0.0.1:{self._recorder.port}"
-        output = _own_output(argv, env, self._rank) or f"json:{self._stem}.json"
-        # GoogleTest makes this file when its run begins, whatever its listeners are.
-        env["GTEST_SHARD_STATUS_FILE"] = f"{self._stem}.began"
-        argv = [word for word in argv if not word.startswith(OUTPUT_FLAG)]
-        if by_flags:
-            return [*argv, OUTPUT_FLAG + output, f"--gtest_stream_result_to={stream}"]
-        env.update(GTEST_OUTPUT=output, GTEST_STREAM_RESULT_TO=stream)
-        return argv
 
     def _watch(self, rank: int, wakeup: int) -> int | None:
         lease_due = 0.0
+        watched = [self._tether, wakeup, *filter(None, [self._witness.descriptor])]
+        self._save()
         while True:
-            sockets = self._recorder.sockets() if self._recorder else []
-            ready = _readable([self._tether, wakeup, *(s.fileno() for s in sockets)], POLL_SECONDS)
+            ready = _readable(watched, POLL_SECONDS)
             if not lease_due:
                 _check_library(rank)
-            if self._recorder:
-                self._recorder.drain()
             signals = os.read(wakeup, 256) if wakeup in ready else b""
+            self._witness.attend()
+            self._save()
             stopped = self._tether in ready or any(number in signals for number in STOP_SIGNALS)
             if time.monotonic() >= lease_due:
                 stopped = stopped or not self._lease.holds()
@@ -175,9 +132,12 @@ class Keeper:
                 return code
 
     def _save(self) -> None:
-        with open(f"{self._stem}.new", "w") as file:
-            json.dump(self._record, file)
-        os.replace(f"{self._stem}.new", f"{self._stem}.state")
+        state = json.dumps({**self._record, "seen": vars(self._witness.testimony())})
+        if state != self._saved:
+            self._saved = state
+            with open(f"{self._stem}.new", "w") as file:
+                file.write(state)
+            os.replace(f"{self._stem}.new", f"{self._stem}.state")
 
 
 def _claim_rank(folder: str) -> tuple[int, str]:
@@ -189,19 +149,6 @@ def _claim_rank(folder: str) -> tuple[int, str]:
         with suppress(FileExistsError), open(f"{stem}.state", "x"):
             return rank, stem
         rank += 1
-
-
-def _own_output(argv: list[str], env: dict[str, str], rank: int) -> str | None:
-    """The report that the user asked for, under a name that no other rank writes."""
-    flags = [word.partition("=")[2] for word in argv if word.startswith(OUTPUT_FLAG)]
-    wanted = flags[-1] if flags else env.get("GTEST_OUTPUT")
-    if not wanted or rank == 0:
-        return wanted
-    kind, _, path = wanted.partition(":")
-    if path.endswith("/"):
-        return f"{kind}:{path}rank{rank}/"
-    stem, extension = os.path.splitext(path or f"test_detail.{kind}")
-    return f"{kind}:{stem}.rank{rank}{extension}"
 
 
 def _check_library(rank: int) -> None:
@@ -224,7 +171,10 @@ def _spawn(argv: list[str], env: dict[str, str], group: int) -> int:
             os.setpgid(0, group)
             for number in (signal.SIGPIPE, signal.SIGXFSZ):
                 signal.signal(number, signal.SIG_DFL)
-            os.execvpe(argv[0], argv, env)
+            with suppress(FileNotFoundError):
+                os.execvpe(argv[0], argv, env)
+            # Launchers look in the working directory too.
+            os.execve(argv[0], argv, env)
         except OSError as error:
             os.write(report, os.fsencode(f"cannot run {argv[0]}: {error.strerror}"))
         finally:
@@ -288,8 +238,7 @@ def _stand_in(keeper: int, tether: int, launcher: int) -> NoReturn:
 
 
 def main() -> NoReturn:
-    archive, kind, lease_seconds, *shielded = sys.argv
-    folder = os.path.dirname(archive)
+    folder = os.path.dirname(sys.argv[0])
     prctl(PR_SET_NAME, PROCESS_NAME, 0, 0, 0)
     prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
     signal.signal(signal.SIGCHLD, signal.SIG_DFL)
@@ -300,10 +249,8 @@ def main() -> NoReturn:
     os.close(held)
     os.setpgid(0, 0)
     prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
-    argv = [word.removeprefix("+") for word in shielded]
     try:
-        lease = Lease(folder, float(lease_seconds))
-        code = Keeper(folder, lease, tether).run(argv, kind, group)
+        code = Keeper(folder, tether).run(group)
     except OSError as error:
         print(f"proctor: error: a rank cannot write to the run folder: {error}", file=sys.stderr)
         code = CANNOT_RUN

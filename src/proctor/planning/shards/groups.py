@@ -27,12 +27,12 @@ def find_ties(tests: list[Test]) -> Ties:
     special: dict[str, Test] = {}
     for test in tests:
         members[test.entry].append(test.id)
-        if (test.links is not NO_LINKS and test.links != NO_LINKS) or test.extras.preflight:
+        if (test.links is not NO_LINKS and test.links != NO_LINKS) or test.is_preflight:
             special[test.entry] = test
     needs = _needs(special, members)
     copyable = _copyable(special, needs)
     copy_needs = {entry: needed & copyable for entry, needed in needs.items()}
-    preflights = [entry for entry, test in special.items() if test.extras.preflight]
+    preflights = [entry for entry, test in special.items() if test.is_preflight]
     covered: set[str] = set()
 
     def ids_of(entries: Iterable[str]) -> list[str]:
@@ -89,7 +89,7 @@ def _needs(special: dict[str, Test], selected: Mapping[str, object]) -> dict[str
 
 def _copyable(special: dict[str, Test], needs: dict[str, set[str]]) -> set[str]:
     """A fixture that depends on an ordinary test is not copied: its users go where that test is."""
-    preflights = {entry for entry, test in special.items() if test.extras.preflight}
+    preflights = {entry for entry, test in special.items() if test.is_preflight}
     fixtures = {entry for entry, t in special.items() if t.links.sets_up or t.links.cleans_up}
     needed_by = defaultdict(list)
     for entry in fixtures - preflights:

@@ -34,13 +34,15 @@ class Part:
         return f"shard {shard.index}/{shard.count} ({self.file})" if shard else self.file
 
 
-def merge(parts: Sequence[Part], fail_on_flaky: bool = False) -> Report:
+def merge(parts: Sequence[Part], fail_on_flaky: bool = False, same_build: bool = False) -> Report:
     """One report, which is red and says why unless every planned test ran once and did not fail."""
     parts = sorted(parts, key=lambda part: (part.shard.index, part.report.run.started))
     faults = list(_plan_faults(parts))
     for part in parts:
         faults += _own_faults(part)
     errors = faults + [error for part in parts for error in _unexplained_failures(part)]
+    mixed = list(_mixed_builds(parts))
+    errors += mixed if same_build else ()
     tests, processes = _joined(parts)
     runs = [part.report.run for part in parts]
     red = errors or is_red(tests, fail_on_flaky)
@@ -55,9 +57,24 @@ def merge(parts: Sequence[Part], fail_on_flaky: bool = False) -> Report:
         version=__version__,
         pinned=runs[0].pinned,
         errors=errors,
+        warnings=[] if same_build else mixed,
+        fail_on_flaky=fail_on_flaky,
         isolated=sorted({test_id for run in runs for test_id in run.isolated}),
     )
     return make_report(run, tests, processes)
+
+
+def _mixed_builds(parts: Sequence[Part]) -> Iterator[str]:
+    digests: dict[str, dict[str, str]] = defaultdict(dict)
+    for part in parts:
+        for name, digest in part.report.run.builds.items():
+            digests[name].setdefault(digest, part.title)
+    if names := [name for name, found in digests.items() if len(found) > 1]:
+        first, second, *_ = digests[names[0]].values()
+        yield (
+            f"the shards come from different builds, so no one build has passed these tests: "
+            f"{first} and {second} differ in {_some(names)}"
+        )
 
 
 def _plan_faults(parts: Sequence[Part]) -> Iterator[str]:

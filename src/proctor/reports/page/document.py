@@ -10,7 +10,6 @@ import jinja2
 import msgspec
 
 from proctor.model.results import Report
-from proctor.options import Options
 from proctor.reports import outcome
 from proctor.reports.page.data import page_data
 from proctor.reports.text import counted, printable, span
@@ -20,8 +19,8 @@ SCRIPTS = ("common.js", "lists.js", "timeline.js", "main.js")
 FAILURES_WITHOUT_SCRIPT = 100
 
 
-def render(report: Report, options: Options) -> bytes:
-    failed = outcome.failures(report, options)
+def render(report: Report) -> bytes:
+    failed = outcome.failures(report)
     script = "".join((ASSETS / name).read_text(encoding="utf-8") for name in SCRIPTS)
     # Without "<", nothing in the data can end its script element.
     data = msgspec.json.encode(page_data(report, failed)).replace(b"<", rb"\u003c")

@@ -2,7 +2,8 @@
 
 from msgspec.structs import replace
 
-from proctor.frameworks.gtest.arguments import FILTER_FLAG, describe
+from proctor.frameworks.gtest.arguments import FILTER_FLAG
+from proctor.launchers.commands import identify
 from proctor.model.test import Command, Recipe
 
 LAUNCH_SCRIPT = "/GoogleTest/LaunchTest.cmake"
@@ -16,13 +17,12 @@ LAUNCH_SETTINGS = {
 
 
 def with_command(recipe: Recipe, argv: tuple[str, ...]) -> tuple[Recipe, str | None]:
-    """The recipe that runs `argv`, and the one GoogleTest case that this is, if it is one."""
+    """The recipe that runs `argv`, and the one case that this is, if it is one."""
     rules, base = recipe.rules, recipe.command
     # The script turns a crash into an exit code, and these rules can tell the two apart.
-    if argv[-1].endswith(LAUNCH_SCRIPT) and not (rules.will_fail or rules.pass_patterns):
+    if argv[-1].endswith(LAUNCH_SCRIPT) and not rules.overrule_cases:
         argv = _without_launch_script(argv)
-    command, gtest, case = describe(Command(argv, base.cwd, base.env, base.inherits_stdin))
-    return replace(recipe, command=command, gtest=gtest), case
+    return identify(replace(recipe, command=Command(argv, base.cwd, base.env, base.inherits_stdin)))
 
 
 def _without_launch_script(argv: tuple[str, ...]) -> tuple[str, ...]:

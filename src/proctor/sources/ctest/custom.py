@@ -5,7 +5,7 @@ import shlex
 from collections.abc import Sequence
 from pathlib import Path
 
-from proctor.frameworks.gtest.variables import child_environment
+from proctor.frameworks.environment import child_environment
 from proctor.model.errors import ProctorError
 from proctor.model.test import Environment
 from proctor.sources.ctest.environment import difference

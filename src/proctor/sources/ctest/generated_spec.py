@@ -8,7 +8,9 @@ PROPERTY = "GENERATED_RESOURCE_SPEC_FILE"
 
 
 def broken_rule(tests: Sequence[Test], other_spec: object) -> str | None:
-    generators = {test.entry: test for test in tests if test.extras.generates_resources}
+    generators = {
+        test.entry: test for test in tests if test.attachments and test.attachments.resource_spec
+    }
     if not generators:
         return None
     first, *others = generators.values()

@@ -6,7 +6,6 @@ from functools import cached_property
 
 from msgspec.structs import replace
 
-from proctor.frameworks.gtest.arguments import forget_binaries
 from proctor.model.errors import ProctorError
 from proctor.model.test import Obstacle, Status, Test
 from proctor.sources.ctest.commands import with_command
@@ -25,7 +24,6 @@ class LateCommands:
         self._commands: dict[tuple[str, int], tuple[str, ...]] = {}
 
     def resolve(self, test: Test) -> Test:
-        test = replace(test, extras=replace(test.extras, unresolved=False))
         key = self._keys[test.entry]
         try:
             search = self._searches.get(test.name)
@@ -33,7 +31,6 @@ class LateCommands:
                 entries = self._lister.entries().entries
                 listed = zip(_keys(entries), entries, strict=True)
                 self._commands = {key: entry.command for key, entry in listed if entry.command}
-                forget_binaries()
         except ProctorError as error:
             return replace(test, obstacle=Obstacle(Status.NOT_RUN, str(error)))
         if key not in self._commands:

@@ -10,15 +10,16 @@ from msgspec import Struct, field
 
 from proctor.model.errors import ProctorError
 from proctor.model.test import (
-    NO_EXTRAS,
+    DISABLED,
     NO_LINKS,
+    Attachments,
     Command,
     Environment,
-    Extras,
     Limit,
     Links,
     Needs,
     Obstacle,
+    Policy,
     Recipe,
     Requirement,
     Rules,
@@ -30,7 +31,6 @@ from proctor.sources.ctest.listing import REVEALED_PREFIX, Entry
 
 TIMEOUT_SIGNALS = ("SIGINT", "SIGQUIT", "SIGTERM", "SIGUSR1", "SIGUSR2")
 LONGEST_GRACE = 60
-DISABLED = Obstacle(Status.SKIPPED, "disabled")
 
 Names = tuple[str, ...]
 
@@ -100,7 +100,8 @@ class Template(Struct, frozen=True, eq=False):
     depends: Names
     """Names, with the fixture edges that ctest adds."""
     fixtures: Links
-    extras: Extras
+    policy: Policy
+    attachments: Attachments | None
 
 
 class Templates:
@@ -139,7 +140,8 @@ class Templates:
             labels=given.labels,
             depends=given.depends,
             fixtures=self._fixtures(given),
-            extras=self._extras(given, cwd),
+            policy=Policy(cost=given.cost),
+            attachments=self._attachments(given, cwd),
         )
 
     def _fixtures(self, given: Properties) -> Links:
@@ -151,20 +153,19 @@ class Templates:
             Links((), requires, sets_up, cleans_up) if requires + sets_up + cleans_up else NO_LINKS
         )
 
-    def _extras(self, given: Properties, cwd: str) -> Extras:
+    def _attachments(self, given: Properties, cwd: str) -> Attachments | None:
         spec = given.revealed("GENERATED_RESOURCE_SPEC_FILE")
-        extras = Extras(
-            cost=given.cost,
-            attachments=_within(cwd, given.attached_files),
-            attachments_on_failure=_within(cwd, given.attached_files_on_fail),
+        found = Attachments(
+            files=_within(cwd, given.attached_files),
+            files_on_failure=_within(cwd, given.attached_files_on_fail),
             measurements=tuple(
                 (item.measurement, item.value)
                 for item in given.measurement
                 if not item.measurement.startswith(REVEALED_PREFIX)
             ),
-            generates_resources=os.path.join(self._tree, spec) if spec else None,
+            resource_spec=os.path.join(self._tree, spec) if spec else None,
         )
-        return NO_EXTRAS if extras == NO_EXTRAS else extras
+        return None if found == Attachments() else found
 
 
 def _within(folder: str, files: Names) -> Names:

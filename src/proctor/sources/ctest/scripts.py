@@ -8,7 +8,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
-from proctor.frameworks.gtest.variables import child_environment
+from proctor.frameworks.environment import child_environment
 from proctor.model.errors import ProctorError
 from proctor.model.test import Environment
 from proctor.support import tools

@@ -27,7 +27,20 @@ class CTestTarget(Target):
             raise ProctorError(f"{self.location}: {rule}")
         self.custom.run_pre_test()
         self._save_log(folder)
+        self._read_resources()
         return selected
+
+    def preview(self, selected: list[Test]) -> list[Test]:
+        self._read_resources()
+        return selected
+
+    def audit(self) -> None:
+        try:
+            self._read_resources()
+        except ProctorError as error:
+            self.mistakes.append(str(error))
+        if rule := broken_rule(self.tests, self.spec_file):
+            self.mistakes.append(rule)
 
     def resolve(self, test: Test) -> Test:
         return self.late.resolve(test)
@@ -50,6 +63,13 @@ class CTestTarget(Target):
             details=Details(synthetic=True),
         )
         return [result]
+
+    def _read_resources(self) -> None:
+        # A pre-test command that has not run may be what writes the spec.
+        if self.spec_file and not self.custom.pre_test:
+            from proctor.sources.ctest.resource_spec import read_spec
+
+            self.resources = read_spec(self.spec_file)
 
     def _save_log(self, folder: Path) -> str | None:
         output, self.custom.output = self.custom.output, b""

@@ -5,18 +5,19 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from proctor.frameworks.gtest import arguments
-from proctor.model.test import NO_EXTRAS, Command, Environment, Ids, Limit, Recipe, Test
-from proctor.options import Options
+from proctor.launchers.commands import identify
+from proctor.model.test import Command, Environment, Ids, Limit, Recipe, Role, Test
+from proctor.settings.parts import Settings
 from proctor.sources import binary
 from proctor.sources.rocm import category_file, tiers
 from proctor.sources.rocm.category_file import Category, GpuBlock
 from proctor.sources.target import Target
 
 
-def load(path: Path, options: Options, ids: Ids, suite: str | None) -> Target:
-    assert options.categories is not None
-    file = category_file.read(options.categories)
-    target = binary.load(path, options, ids, suite=suite)
+def load(path: Path, settings: Settings, ids: Ids, suite: str | None) -> Target:
+    assert settings.sources.categories is not None
+    file = category_file.read(settings.sources.categories)
+    target = binary.load(path, ids, suite=suite)
     [bare] = target.tests
     blocks = _blocks_for_this_gpu(file.gpu_blocks)
     target.tests = [
@@ -44,12 +45,12 @@ def _entry(
     exclusions = ":".join(dict.fromkeys(category.exclusions + [p for ps in for_gpu for p in ps]))
     selects = ":".join(category.patterns) + (f"-{exclusions}" if exclusions else "")
     argv = (*bare.recipe.command.argv, arguments.FILTER_FLAG + selects, *category.arguments)
-    command, gtest, _ = arguments.describe(Command(argv, env=env), strict=True)
+    recipe, _ = identify(Recipe(Command(argv, env=env)), is_whole=True)
     name = f"{bare.suite}_{category.name}_suite"
     test = replace(bare, id=entry, entry=entry, name=name, labels=tuple(category.labels))
     # A case that is repeated is compared with its own earlier run, so the process stays whole.
-    if gtest is None or arguments.setting(command, "repeat") not in (None, "1"):
-        whole = Recipe(command, limit=Limit(own=category.timeout), gtest=gtest)
-        return replace(test, recipe=whole, extras=NO_EXTRAS)
+    if recipe.cases is None or arguments.setting(recipe.command, "repeat") not in (None, "1"):
+        whole = replace(recipe, limit=Limit(own=category.timeout))
+        return replace(test, recipe=whole, role=Role.TEST)
     limit = Limit(includes_startup=False, budget=category.timeout)
-    return replace(test, recipe=Recipe(command, limit=limit, gtest=replace(gtest, strict=False)))
+    return replace(test, recipe=replace(recipe, limit=limit))

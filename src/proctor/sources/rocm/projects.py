@@ -8,8 +8,8 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from proctor.model.errors import ProctorError
-from proctor.model.test import Environment, Ids, Status, Test
-from proctor.options import Options
+from proctor.model.test import Environment, Ids, Role, Test
+from proctor.settings.parts import Settings
 from proctor.sources.ctest import load as ctest
 from proctor.sources.rocm.presets import Presets, Project
 from proctor.sources.target import Target
@@ -58,20 +58,22 @@ def environment(project: Project, places: Places) -> Environment:
     return tuple(changes.items())
 
 
-def load_payload(folder: Path, options: Options, ids: Ids, presets: Presets, suite: str) -> Target:
+def load_payload(
+    folder: Path, settings: Settings, ids: Ids, presets: Presets, suite: str
+) -> Target:
     """`folder` is PREFIX/share/PROJECT/tests."""
     rocm = Path(os.path.realpath(os.getenv("ROCM_PATH") or DEFAULT_ROCM_PATH))
     rocm_bin = Path(os.path.realpath(os.getenv("ROCM_BIN_DIR") or rocm / "bin"))
     places = Places(folder.parent.name, folder.parents[2], rocm, rocm_bin, folder)
-    return load(presets.payload(places.name), places, options, ids, suite)
+    return load(presets.payload(places.name), places, settings, ids, suite)
 
 
-def load(project: Project, places: Places, options: Options, ids: Ids, suite: str) -> Target:
-    target = ctest.load(places.tests, options, ids, suite=suite, env=environment(project, places))
+def load(project: Project, places: Places, settings: Settings, ids: Ids, suite: str) -> Target:
+    target = ctest.load(places.tests, settings, ids, suite=suite, env=environment(project, places))
     preflight = project.preflight and places.fill(project.preflight)
     target.tests = [_adjusted(test, project, test.name == preflight) for test in target.tests]
     target.serial = project.serial
-    runnable = {test.name for test in target.tests if not _is_disabled(test)}
+    runnable = {test.name for test in target.tests if not test.is_disabled}
     if project.requires_preflight and preflight not in runnable:
         raise ProctorError(
             f"{places.tests} has no enabled test named {preflight}, the set-up check that "
@@ -80,14 +82,10 @@ def load(project: Project, places: Places, options: Options, ids: Ids, suite: st
     return target
 
 
-def _is_disabled(test: Test) -> bool:
-    return test.obstacle is not None and test.obstacle.status is Status.SKIPPED
-
-
 def _adjusted(test: Test, project: Project, is_preflight: bool) -> Test:
     recipe = test.recipe
     if project.timeout is not None:
         recipe = replace(recipe, limit=replace(recipe.limit, default=project.timeout))
     if is_preflight:
-        return replace(test, recipe=recipe, extras=replace(test.extras, preflight=True))
-    return replace(test, recipe=replace(recipe, retries=project.attempts - 1))
+        return replace(test, recipe=recipe, role=Role.PREFLIGHT)
+    return replace(test, recipe=recipe, policy=replace(test.policy, retries=project.attempts - 1))

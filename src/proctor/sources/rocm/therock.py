@@ -5,10 +5,10 @@ import re
 import shlex
 from pathlib import Path
 
-from proctor.frameworks.gtest.variables import child_environment
+from proctor.frameworks.environment import child_environment
 from proctor.model.errors import ProctorError
 from proctor.model.test import Ids, ResourceSpec, Test
-from proctor.options import Options
+from proctor.settings.parts import Settings
 from proctor.sources.kinds import CTEST_FILE
 from proctor.sources.rocm import projects, tiers
 from proctor.sources.rocm.presets import Presets, Project
@@ -19,15 +19,11 @@ GENERATOR = "generate_resource_spec"
 GENERATOR_TIME_LIMIT = 300.0
 
 
-def load(options: Options, ids: Ids, presets: Presets) -> Target:
+def load(settings: Settings, ids: Ids, presets: Presets) -> Target:
     name = _required("TEST_COMPONENT", "the job's name, such as rocblas")
     rocm_bin = Path(os.path.realpath(_required("THEROCK_BIN_DIR", "ROCm's bin folder")))
-    # A failure's repeat command runs in the job's shell, and must not be sharded again.
-    if options.shard is None and not options.only:
-        options.shard = _shard()
-
     project = presets.component(name)
-    tier = options.tier or tiers.choose(None, presets.tiers, therock=True)
+    tier = settings.selection.tier or tiers.choose(None, presets.tiers, therock=True)
     places = projects.Places(name, rocm_bin.parent, rocm_bin.parent, rocm_bin)
     folder = Path(places.fill(project.tier_folders.get(tier.lower(), project.folder))).absolute()
     if not (folder / CTEST_FILE).is_file():
@@ -37,11 +33,11 @@ def load(options: Options, ids: Ids, presets: Presets) -> Target:
             "folder in a --components file"
         )
     places = places._replace(tests=folder)
-    target = projects.load(project, places, options, ids, name)
+    target = projects.load(project, places, settings, ids, name)
     target.default_jobs = 1
     tier = tiers.choose(tier, presets.tiers, tiers.labels_of([target]))
-    tiers.restrict([target], tier, options, therock=True)
-    if (folder / GENERATOR).is_file() and options.resource_spec_file is None:
+    tiers.restrict([target], tier, settings, therock=True)
+    if (folder / GENERATOR).is_file() and settings.sources.resource_spec_file is None:
         _generate_on_prepare(target, project, places)
     return target
 
@@ -56,7 +52,7 @@ def _required(variable: str, meaning: str) -> str:
     return value
 
 
-def _shard() -> tuple[int, int] | None:
+def shard() -> tuple[int, int] | None:
     index, total = (os.environ.get(name) or "1" for name in ("SHARD_INDEX", "TOTAL_SHARDS"))
     numbers = re.fullmatch(r"([0-9]{1,9})/([0-9]{1,9})", f"{index.strip()}/{total.strip()}")
     if not numbers or not 1 <= int(index) <= int(total):

@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterator, Sequence
 
 from proctor.model.errors import NothingSelected, ProctorError
 from proctor.model.test import Test
-from proctor.options import Options
+from proctor.settings.parts import Settings
 from proctor.sources.target import Target
 from proctor.support import messages
 
@@ -41,7 +41,9 @@ def labels_of(targets: Sequence[Target]) -> set[str]:
     return set().union(*{test.labels for target in targets for test in target.tests})
 
 
-def restrict(targets: list[Target], tier: str, options: Options, *, therock: bool = False) -> None:
+def restrict(
+    targets: list[Target], tier: str, settings: Settings, *, therock: bool = False
+) -> None:
     """Make the tier's entries the targets' default selection. An empty tier is never green."""
     labels = labels_of(targets)
     fits = architectures(labels)
@@ -50,17 +52,17 @@ def restrict(targets: list[Target], tier: str, options: Options, *, therock: boo
     for target in targets:
         entries = [t for t in _variants(target.tests, tier, fits) if excluding.isdisjoint(t.labels)]
         target.default_selection = {test.id for test in entries}
-        if options.tier is None:
-            target.repeat_arguments += ["--tier", tier]
-        if all(test.extras.preflight for test in entries):
+        if settings.selection.tier is None:
+            target.pins["--tier"] = tier
+        if all(test.is_preflight for test in entries):
             empty.append(target.location)
-    if not empty or options.only or options.command not in ("run", "list"):
+    if not empty or settings.selection.only:
         return
     problem = f"the tier {tier} has no test in {', '.join(empty)}"
     if len(empty) < len(targets):
         messages.warn(problem)
     else:
-        raise NothingSelected(f"{problem}; {_remedy(tier, labels)}")
+        targets[0].refusal = NothingSelected(f"{problem}; {_remedy(tier, labels)}")
 
 
 def _remedy(tier: str, labels: set[str]) -> str:

@@ -24,11 +24,11 @@ def build_steps(project: Project) -> list[Step]:
 
 def tests_build(project: Project) -> TestsBuild | None:
     tests = project.config.rccl_tests_build_configuration
-    return None if not tests or tests.enabled is False or project.options.no_build else tests
+    return None if not tests or tests.enabled is False or project.asked.building.no_build else tests
 
 
 def _cmake(project: Project) -> list[Step]:
-    preset, coverage = project.preset, project.options.coverage_report
+    preset, coverage = project.preset, project.asked.execution.coverage_report
     env = project.preset_values(preset.build_env | (preset.coverage_build_env if coverage else {}))
     env = project.exported | env | _own_env(project)
     options = preset.cmake_options | (preset.coverage_cmake_options if coverage else {})
@@ -64,13 +64,13 @@ def _install_script(project: Project) -> Step:
 
 
 def _install_flags(project: Project) -> list[str]:
-    preset, options = project.preset, project.options
-    unwanted = preset.mpi_install_flags if options.skip_mpi_check else []
-    if not options.coverage_report:
+    preset, asked = project.preset, project.asked
+    unwanted = preset.mpi_install_flags if asked.building.skip_mpi_check else []
+    if not asked.execution.coverage_report:
         unwanted = unwanted + preset.coverage_install_flags
     flags = _expanded(project, project.build.install_flags, f"{BUILD}.install_flags")
     flags = [flag for flag in flags if flag not in unwanted]
-    if options.coverage_report:
+    if asked.execution.coverage_report:
         flags += [flag for flag in preset.coverage_install_flags if flag not in flags]
         # The script chooses its folder by this flag, and coverage is read from the debug one.
         if not set(flags) & set(preset.debug_install_flags):
@@ -84,7 +84,7 @@ def _own_definitions(project: Project) -> dict[str, str]:
         name: project.text(_cmake_value(value), f"{BUILD}.cmake_options.{name}")
         for name, value in (given.items() if isinstance(given, dict) else ())
     }
-    if project.options.skip_mpi_check:
+    if project.asked.building.skip_mpi_check:
         definitions |= project.preset_values(project.preset.no_mpi_cmake_options)
     return definitions
 

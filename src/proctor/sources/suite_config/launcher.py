@@ -4,7 +4,7 @@ import os
 import shutil
 
 from proctor.model.errors import ProctorError
-from proctor.model.test import Mpi
+from proctor.model.test import Dialect, Mpi
 from proctor.sources.suite_config.flags import (
     MCA_FLAGS,
     Option,
@@ -24,10 +24,10 @@ MAPPING_FLAGS = ("map-by", "ppn", "npernode", "N")
 
 
 def launch_of(entry: Entry, size: Size, project: Project, machine: Machine) -> Mpi:
-    mpich = project.options.mpich
+    mpich = project.asked.building.mpich
     options = _options(entry, project)
     own = [option for option in options if flag_name(option) in HOST_LIST_FLAGS + HOSTFILE_FLAGS]
-    if project.tentative or project.options.slurm:
+    if project.tentative or project.asked.resources.slurm:
         hosts, placement = Hosts(), []
     elif own:
         hosts = _own_hosts(own[-1], entry, project)
@@ -50,7 +50,7 @@ def launch_of(entry: Entry, size: Size, project: Project, machine: Machine) -> M
     return Mpi(
         ranks=size.ranks,
         launcher=_program(project),
-        mpich=mpich,
+        dialect=Dialect.MPICH if mpich else Dialect.OPEN_MPI,
         options=tuple(word for option in options if option not in own for word in option),
         placement=tuple(word for option in placement for word in option),
         hosts=hosts.names if hosts.file or own else hosts.names[: size.nodes],
@@ -61,7 +61,7 @@ def launcher_shortage(mpi: Mpi, size: Size, project: Project, machine: Machine) 
     if not shutil.which(mpi.launcher):
         return f"there is no {mpi.launcher}; install Open MPI or MPICH, or correct paths.mpi_path"
     hosts = len(mpi.hosts) or machine.allocated_nodes
-    if size.nodes > hosts and not project.options.slurm:
+    if size.nodes > hosts and not project.asked.resources.slurm:
         return (
             f"too few hosts: it needs {size.nodes}, and there are {hosts}; name a hostfile in "
             f"{project.preset.hostfile_variable}, or use --slurm"
@@ -71,7 +71,7 @@ def launcher_shortage(mpi: Mpi, size: Size, project: Project, machine: Machine) 
 
 def _lacks_slots(size: Size, options: list[Option], project: Project, machine: Machine) -> bool:
     """Given no hosts, Open MPI refuses to start more ranks than this machine has cores."""
-    if project.tentative or project.options.mpich or project.options.slurm:
+    if project.tentative or project.asked.building.mpich or project.asked.resources.slurm:
         return False
     is_decided = _own_base(project) is not None or "oversubscribe" in str(options).lower()
     return not is_decided and "SLURM_JOB_ID" not in os.environ and size.ranks > machine.cores
@@ -81,7 +81,7 @@ def _program(project: Project) -> str:
     prefix = project.configured_path("mpi_path")
     program = str(prefix / "bin" / "mpirun") if prefix else "mpirun"
     # Debian installs both MPIs side by side, and gives the plain name to Open MPI.
-    if project.options.mpich and shutil.which(f"{program}.mpich"):
+    if project.asked.building.mpich and shutil.which(f"{program}.mpich"):
         return f"{program}.mpich"
     return program
 
@@ -91,7 +91,7 @@ def _options(entry: Entry, project: Project) -> list[Option]:
     levels: list[tuple[str, MpiArgs | None]] = [
         ("mpi_args", _base(project)),
         *((entry.place("mpi_args"), level.mpi_args) for level in entry.levels),
-        ("--mpi-args", project.options.mpi_args),
+        ("--mpi-args", project.asked.building.mpi_args),
         (variable, os.environ.get(variable)),
     ]
     words = [["--allow-run-as-root"] if os.geteuid() == 0 else []]
@@ -100,21 +100,21 @@ def _options(entry: Entry, project: Project) -> list[Option]:
         with project.reading(place):
             items = [given] if isinstance(given, str) else given or []
             words.append([word for item in items for word in expander.words(str(item))])
-    unknown = OPEN_MPI_ONLY if project.options.mpich else ()
+    unknown = OPEN_MPI_ONLY if project.asked.building.mpich else ()
     return [option for option in join_launcher_options(words) if flag_name(option) not in unknown]
 
 
 def _own_base(project: Project) -> MpiArgs | None:
     given = project.config.mpi_args
     if isinstance(given, dict):
-        return given.get(project.options.system or "", given.get("default"))
+        return given.get(project.asked.building.system or "", given.get("default"))
     return given
 
 
 def _base(project: Project) -> MpiArgs:
     if (given := _own_base(project)) is not None:
         return given
-    return project.preset.mpich_args if project.options.mpich else project.preset.mpi_args
+    return project.preset.mpich_args if project.asked.building.mpich else project.preset.mpi_args
 
 
 def _own_hosts(option: Option, entry: Entry, project: Project) -> Hosts:

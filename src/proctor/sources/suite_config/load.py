@@ -6,11 +6,10 @@ import resource
 from collections import Counter
 from pathlib import Path
 
-from proctor.frameworks.gtest.arguments import forget_binaries
 from proctor.model.results import Report
 from proctor.model.scope import Scope
 from proctor.model.test import Ids, Test
-from proctor.options import Options
+from proctor.settings.parts import Settings
 from proctor.sources.suite_config import merging, reading
 from proctor.sources.suite_config.build import build_steps
 from proctor.sources.suite_config.environment import (
@@ -29,17 +28,21 @@ from proctor.sources.target import Target
 from proctor.support import messages
 
 
-def load(path: str | Path, options: Options, ids: Ids) -> Target:
-    return SuiteTarget(reading.read(path), options, ids)
+def load(path: str | Path, asked: Settings, ids: Ids) -> Target:
+    return SuiteTarget(reading.read(path), asked, ids)
 
 
 class SuiteTarget(Target):
-    def __init__(self, file: reading.ConfigFile, options: Options, ids: Ids) -> None:
+    def __init__(self, file: reading.ConfigFile, asked: Settings, ids: Ids) -> None:
         super().__init__(
-            os.path.abspath(file.name), [], reruns_with_variables=True, mistakes=file.mistakes
+            os.path.abspath(file.name),
+            [],
+            builds=True,
+            reruns_with_variables=True,
+            mistakes=file.mistakes,
         )
-        self._options = options
-        self._project = Project(file, options)
+        self._asked = asked
+        self._project = Project(file, asked)
         self._project.check_profile()
         self._maker = TestMaker(self._project)
         self._entries: dict[str, Entry] = {}
@@ -47,29 +50,35 @@ class SuiteTarget(Target):
         for entry in merging.entries(file):
             # Every test takes an id, so that no flag changes those of the others.
             test_id = ids.make(entry.suite_name, entry.settings.name)
-            if _is_in_scope(entry, options):
+            if _is_in_scope(entry, asked):
                 if entry.suite.enabled is False:
                     self._disabled.append(entry)
                 else:
                     self._entries[test_id] = entry
-        if options.scope == "smoke" and not any(suite.smoke for suite in file.config.test_suites):
+            if test_id not in self._entries:
+                self.left_out.add(test_id)
+        if asked.building.scope == "smoke" and not any(
+            suite.smoke for suite in file.config.test_suites
+        ):
             self._project.warn('--scope smoke: no suite has "smoke": true')
         self._names = Counter(entry.settings.name for entry in self._entries.values())
-        lister = TestMaker(Project(file, options, tentative=True))
-        checks = options.command == "check"
-        self.tests = [self._make(lister, key, Path(), is_built=checks) for key in self._entries]
-        if checks:
-            self.tests = [excuse_unbuilt(test, self._project) for test in self.tests]
-        if options.coverage_report and options.command == "run":
+        self._lister = TestMaker(Project(file, asked, tentative=True))
+        self.tests = [
+            self._make(self._lister, key, Path(), is_built=False) for key in self._entries
+        ]
+        if asked.execution.coverage_report:
             self.coverage = _coverage_scope(self._project)
 
+    def audit(self) -> None:
+        tests = (self._make(self._lister, key, Path(), is_built=True) for key in self._entries)
+        self.tests = [excuse_unbuilt(test, self._project) for test in tests]
+
     def workspace(self) -> Path:
-        if self._options.runs_tests:
-            check_workdir(self._project)
+        check_workdir(self._project)
         return self._project.workspace
 
     def preview(self, selected: list[Test]) -> list[Test]:
-        folder = Path(self._options.output or self._project.workspace).absolute()
+        folder = Path(self._asked.reporting.output or self._project.workspace).absolute()
         tests = self._resolve(selected, folder, is_built=False)
         self._show_settings(folder)
         for step in build_steps(self._project) + self._venv_steps(selected):
@@ -88,21 +97,22 @@ class SuiteTarget(Target):
         log = folder / "logs" / "build.log"
         log.unlink(missing_ok=True)
         for step in steps:
-            perform(step, log, self._options)
+            perform(step, log, self._asked.reporting)
         for step in self._venv_steps(selected):
             if step.cwd.is_dir():
-                perform(step, log, self._options)
-        forget_binaries()
+                perform(step, log, self._asked.reporting)
         _raise_locked_memory_limit()
         return self._resolve(selected, folder, is_built=True)
 
     def conclude(self, report: Report) -> None:
-        options = self._options
+        asked = self._asked
         results = list(rows_of(report.tests, self._entries))
-        if options.quiet or not results:
+        if asked.reporting.quiet or not results:
             return
-        disabled = [] if options.test_name or options.suite_name else self._disabled
-        reruns = [result for result in results if options.rerun_failed and result.attempts > 1]
+        disabled = [] if asked.selection.test_name or asked.selection.suite_name else self._disabled
+        reruns = [
+            result for result in results if asked.selection.rerun_failed and result.attempts > 1
+        ]
         messages.say(summary_table(results, disabled, reruns, report.run.duration))
 
     def _make(self, maker: TestMaker, test_id: str, folder: Path, *, is_built: bool) -> Test:
@@ -121,9 +131,9 @@ class SuiteTarget(Target):
 
     def _show_settings(self, folder: Path) -> None:
         project = self._project
-        if project.prebuilt and not self._options.quiet:
+        if project.prebuilt and not self._asked.reporting.quiet:
             messages.say(f"# Prebuilt: {project.build_dir} ({project.prebuilt[0]})")
-        if not self._options.verbose:
+        if not self._asked.reporting.verbose:
             return
         settings = {"workdir": project.workdir, "build": project.build_dir, "workspace": folder}
         for name, value in {**settings, **project.toolchain}.items():
@@ -132,10 +142,10 @@ class SuiteTarget(Target):
             messages.say(f"# suite {suite}: {count} tests")
 
 
-def _is_in_scope(entry: Entry, options: Options) -> bool:
-    if options.scope == "smoke" and not entry.suite.smoke:
+def _is_in_scope(entry: Entry, asked: Settings) -> bool:
+    if asked.building.scope == "smoke" and not entry.suite.smoke:
         return False
-    return not (options.skip_mpi_check and is_launched(entry.settings))
+    return not (asked.building.skip_mpi_check and is_launched(entry.settings))
 
 
 def _coverage_scope(project: Project) -> Scope:

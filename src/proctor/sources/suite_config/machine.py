@@ -29,8 +29,8 @@ class Machine:
     @cached_property
     def stated_gpus(self) -> int | None:
         """The number of GPUs on a node, if the user has given it."""
-        if self._project.options.gpus and not self._project.options.slurm:
-            return len(gpus.find(self._project.options.gpus).ids)
+        if self._project.asked.resources.gpus and not self._project.asked.resources.slurm:
+            return len(gpus.find(self._project.asked.resources.gpus).ids)
         variable = self._project.preset.gpu_count_variable
         if not (count := os.environ.get(variable, "").strip()):
             return None

@@ -9,7 +9,7 @@ from functools import cached_property
 from pathlib import Path
 
 from proctor.model.errors import ProctorError
-from proctor.options import Options
+from proctor.settings.parts import Settings
 from proctor.sources.suite_config.decoding import suggest
 from proctor.sources.suite_config.expansion import Expander, Malformed, Unset, refuse
 from proctor.sources.suite_config.merging import overlay
@@ -25,9 +25,9 @@ class UnsetVariable(ProctorError):
 class Project:
     """A `tentative` one serves a listing: it leaves `${NAME}` where a variable is unset."""
 
-    def __init__(self, file: ConfigFile, options: Options, *, tentative: bool = False) -> None:
+    def __init__(self, file: ConfigFile, asked: Settings, *, tentative: bool = False) -> None:
         self.file, self.config, self.preset = file, file.config, file.preset
-        self.options = options
+        self.asked = asked
         self.tentative = tentative
         self.paths = overlay(self.preset.paths, self.config.paths or Paths())
         self.build = self.config.build_configuration or Build()
@@ -121,7 +121,7 @@ class Project:
     @cached_property
     def prebuilt(self) -> tuple[str, str] | None:
         """The flag or variable that names a prebuilt tree, and the tree."""
-        named = [("--build-dir", self.options.build_dir or "")]
+        named = [("--build-dir", self.asked.building.build_dir or "")]
         named += [(name, os.environ.get(name, "")) for name in self.preset.build_dir_variables]
         return next(((origin, folder) for origin, folder in named if folder), None)
 
@@ -131,7 +131,7 @@ class Project:
 
     @property
     def builds(self) -> bool:
-        return self.has_build and not self.prebuilt and not self.options.no_build
+        return self.has_build and not self.prebuilt and not self.asked.building.no_build
 
     @property
     def uses_install_script(self) -> bool:
@@ -145,7 +145,7 @@ class Project:
         expand = Expander(self.variables, str).text
         with self.reading("build_configuration.install_flags"):
             flags = {expand(str(flag)) for flag in self.build.install_flags or ()}
-        if self.options.coverage_report or flags & set(self.preset.debug_install_flags):
+        if self.asked.execution.coverage_report or flags & set(self.preset.debug_install_flags):
             return debug
         if self.builds or self.uses_install_script or release.exists() or not debug.exists():
             return release
@@ -162,10 +162,10 @@ class Project:
 
     @cached_property
     def workspace(self) -> Path:
-        suffix = self.options.report_suffix
+        suffix = self.asked.building.report_suffix
         if suffix and "/" in suffix:
             raise ProctorError(f"--report-suffix {suffix!r} holds a '/'; to name a folder, use -o")
-        stamp = "" if self.options.overwrite else time.strftime("%Y_%m_%d_%H%M%S")
+        stamp = "" if self.asked.building.overwrite else time.strftime("%Y_%m_%d_%H%M%S")
         name = "_".join(filter(None, [self.preset.workspace, suffix, stamp]))
         folder, number = self.workdir / name, 1
         while stamp and folder.exists():
@@ -176,10 +176,12 @@ class Project:
     @cached_property
     def global_variables(self) -> Variables:
         profiles = self.config.system_env_variables or {}
-        return (self.config.env_variables or {}) | profiles.get(self.options.system or "", {})
+        return (self.config.env_variables or {}) | profiles.get(
+            self.asked.building.system or "", {}
+        )
 
     def check_profile(self) -> None:
-        profile, mpi_args = self.options.system, self.config.mpi_args
+        profile, mpi_args = self.asked.building.system, self.config.mpi_args
         known = [*(self.config.system_env_variables or {})]
         known += mpi_args if isinstance(mpi_args, dict) else []
         if profile and profile not in known:

@@ -3,7 +3,8 @@
 import os
 from pathlib import Path
 
-from proctor.frameworks.gtest.arguments import describe
+from proctor.frameworks.registry import DEFAULT
+from proctor.launchers.commands import identify
 from proctor.model.test import Command, Environment, Limit, Obstacle, Recipe, Rules, Status, Test
 from proctor.sources.suite_config.flags import join_arguments
 from proctor.sources.suite_config.launcher import launch_of, launcher_shortage
@@ -34,21 +35,16 @@ class TestMaker:
             program = binary_program(entry, project)
         env = self._environment(entry, size, {})
         argv = (*program.argv, *self._arguments(entry, env))
-        command, gtest = Command(argv, str(program.cwd), tuple(env.items())), None
-        if not test.is_pytest:
-            command, gtest, _ = describe(command, declared=test.is_gtest is not False, strict=True)
+        mpi = (launch_of(entry, size, project, self.machine),) if size.ranks > 1 else ()
         recipe = Recipe(
-            command,
+            Command(argv, str(program.cwd), tuple(env.items()), launchers=mpi),
             needs=needs_of(test, size, project),
-            rules=Rules(
-                timeout_code=TIMEOUT_CODE,
-                junit_report=str(junit_report) if test.is_pytest else None,
-            ),
+            rules=Rules(timeout_code=TIMEOUT_CODE),
             limit=Limit(own=float(test.timeout) if test.timeout else None),
-            gtest=gtest,
-            mpi=launch_of(entry, size, project, self.machine) if size.ranks > 1 else None,
             rerun_env=self._rerun_environment(entry, size),
         )
+        declared = "junit" if test.is_pytest else None if test.is_gtest is False else DEFAULT
+        recipe, _ = identify(recipe, declared, is_whole=True)
         obstacle = self._obstacle(entry, program, recipe, size) if is_built else None
         return Test(test_id, test.name, entry.suite_name, test_id, recipe, obstacle=obstacle)
 
@@ -78,7 +74,7 @@ class TestMaker:
 
     def _rerun_environment(self, entry: Entry, size: Size) -> Environment:
         added = entry.settings.rerun_env_variables
-        if not added or not self.project.options.rerun_failed:
+        if not added or not self.project.asked.selection.rerun_failed:
             return ()
         env = self._environment(entry, size, added)
         return tuple((name, env[name]) for name in added)
@@ -92,8 +88,9 @@ class TestMaker:
             return Obstacle(status, program.missing)
         if self.project.tentative:
             return None
-        if recipe.mpi and not os.access(program.argv[0], os.X_OK):
+        mpi = recipe.command.mpi if size.ranks > 1 else None
+        if mpi and not os.access(program.argv[0], os.X_OK):
             return Obstacle(Status.NOT_RUN, f"{program.argv[0]} is not executable; chmod +x it")
-        lack = recipe.mpi and launcher_shortage(recipe.mpi, size, self.project, self.machine)
+        lack = mpi and launcher_shortage(mpi, size, self.project, self.machine)
         lack = lack or gpu_shortage(entry.settings, size, self.project, self.machine)
         return Obstacle(Status.NOT_RUN, lack, machine_lacks=True) if lack else None

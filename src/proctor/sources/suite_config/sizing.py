@@ -66,9 +66,9 @@ def needs_of(test: TestEntry, size: Size, project: Project) -> Needs:
 
 
 def gpu_shortage(test: TestEntry, size: Size, project: Project, machine: Machine) -> str | None:
-    if project.options.slurm or not wants_gpus(test, project, machine):
+    if project.asked.resources.slurm or not wants_gpus(test, project, machine):
         return None
-    if project.options.gpus:
+    if project.asked.resources.gpus:
         needed = max(size.gpus, size.ranks_per_node)
     elif test.is_pytest and not size.names_gpus:
         return None
@@ -87,6 +87,6 @@ def gpu_shortage(test: TestEntry, size: Size, project: Project, machine: Machine
 def _count(project: Project) -> str:
     return (
         "list them in --gpus"
-        if project.options.gpus
+        if project.asked.resources.gpus
         else f"set {project.preset.gpu_count_variable}"
     )

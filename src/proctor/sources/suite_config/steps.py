@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from proctor.model.errors import ProctorError
-from proctor.options import Options
+from proctor.settings.parts import Reporting
 from proctor.support import messages, tools
 
 
@@ -26,10 +26,10 @@ class Step(NamedTuple):
         return " ".join(["cd", shlex.quote(str(self.cwd)), "&&", *variables, shlex.join(self.argv)])
 
 
-def perform(step: Step, log: Path, options: Options) -> None:
-    if not options.quiet:
+def perform(step: Step, log: Path, reporting: Reporting) -> None:
+    if not reporting.quiet:
         messages.say(f"{step.title} (log: {log})")
-    if options.verbose:
+    if reporting.verbose:
         messages.say(f"  {step}")
     started = time.monotonic()
     with open(log, "a+b", buffering=0) as output:
@@ -51,5 +51,5 @@ def perform(step: Step, log: Path, options: Options) -> None:
                 f"{step.title} failed with exit code {code}: {shlex.join(step.argv)}\n"
                 f"{tools.excerpt(output.read())}\nthe whole output is in {log}"
             )
-    if options.verbose:
+    if reporting.verbose:
         messages.say(f"  took {time.monotonic() - started:.1f} s")

@@ -1,11 +1,8 @@
-"""Batches, and the pools of cases from which they are cut."""
+"""The pools of cases from which batches are cut."""
 
 from collections import deque
-from collections.abc import Hashable, Iterable, Mapping
-from enum import Enum, auto
+from collections.abc import Iterable, Mapping
 from math import ceil
-
-from msgspec import Struct
 
 from proctor.model.test import Test
 
@@ -17,24 +14,6 @@ UNKNOWN_SECONDS = 1e6
 GROWTH_IN_ORDER = 8
 HEAVY_SHARE = 1 / 8
 MISFITS_TO_SKIP = 50
-
-
-class Purpose(Enum):
-    FIRST_RUN = auto()
-    RERUN = auto()
-    HALVING = auto()
-
-
-class Batch(Struct):
-    """The tests of one process."""
-
-    tests: list[Test]
-    purpose: Purpose = Purpose.FIRST_RUN
-
-
-def group_of(test: Test) -> Hashable:
-    """Rule 1. Each split entry has a group of its own, since it has its own budget."""
-    return test.recipe, None if test.entry == test.id else test.entry
 
 
 def true_seconds(reported: float) -> float:

@@ -1,33 +1,39 @@
-"""Asking a GoogleTest binary for its cases."""
+"""Asking a test program for its cases."""
 
 import os
 import tempfile
 from pathlib import Path
 
-from proctor.frameworks.gtest.arguments import EVERYTHING, FILTER_FLAG, overrides_default_filter
-from proctor.frameworks.gtest.report import Listing, read_listing
-from proctor.frameworks.gtest.variables import child_environment
+from msgspec.structs import replace
+
+from proctor.frameworks.base import Framework, Listing
+from proctor.frameworks.environment import child_environment
+from proctor.frameworks.registry import framework
+from proctor.launchers.base import wrapped
 from proctor.model.errors import ProctorError
 from proctor.model.test import Command, Recipe
 from proctor.support import tools
 
 TIME_LIMIT = 600.0
-REPLACED_FLAGS = ("--gtest_output", "--gtest_stream_result_to")
-
-
-def list_cases(recipe: Recipe) -> list[str]:
-    """In the order in which they run. The recipe's filter is for the caller to apply."""
-    return take_listing(recipe).names
 
 
 def take_listing(recipe: Recipe) -> Listing:
-    """Stdout may hold banners, so it is not read."""
+    """It may hold more than the recipe's selection, which `chosen` applies."""
     with tempfile.TemporaryDirectory(prefix="proctor-") as folder:
-        file = Path(folder, "listing.json")
+        file = Path(folder, "listing")
         command = listing_command(recipe, file)
         env = child_environment(command.env)
         finished = tools.run(command.argv, cwd=command.cwd, env=env, timeout=time_limit())
         return checked_listing(recipe, file, finished.code, finished.stdout + finished.stderr)
+
+
+def chosen(recipe: Recipe, listed: list[str]) -> list[str]:
+    return framework_of(recipe).chosen(recipe.cases.selection if recipe.cases else (), listed)
+
+
+def framework_of(recipe: Recipe) -> Framework:
+    assert recipe.cases
+    return framework(recipe.cases.framework)
 
 
 def time_limit() -> float:
@@ -38,32 +44,29 @@ def time_limit() -> float:
 
 
 def listing_command(recipe: Recipe, file: Path) -> Command:
-    command = recipe.command
-    kept = [word for word in command.argv if not word.startswith(REPLACED_FLAGS)]
-    position = recipe.gtest.filter_position if recipe.gtest else 1
-    flags = ["--gtest_list_tests", f"--gtest_output=json:{file}"]
-    if overrides_default_filter(recipe):
-        flags.append(FILTER_FLAG + EVERYTHING)
-    kept[position:position] = flags
-    leak_options = child_environment(command.env).get("LSAN_OPTIONS", "")
+    """Without MPI's launcher, since all ranks would write the one file."""
+    assert recipe.cases
+    mpi = recipe.command.mpi
+    launchers = tuple(one for one in recipe.command.launchers if one is not mpi)
+    command = replace(recipe.command, launchers=launchers)
+    command = framework_of(recipe).listing(command, recipe.cases.selection, file)
+    leak_options = dict(command.env).get("LSAN_OPTIONS", os.environ.get("LSAN_OPTIONS")) or ""
     env = (
         *command.env,
-        ("GTEST_FILTER", None),
         # A listing is no test: it adds no coverage, and its leaks are for the batches to report.
         ("LLVM_PROFILE_FILE", os.devnull),
         ("LSAN_OPTIONS", f"{leak_options}:detect_leaks=0"),
     )
-    return Command(tuple(kept), command.cwd, env)
+    return Command(tuple(wrapped(launchers, command.argv)), command.cwd, env)
 
 
 def checked_listing(recipe: Recipe, file: Path, code: int, output: bytes) -> Listing:
-    listing = read_listing(file)
-    if code == 0 and listing is not None:
+    used = framework_of(recipe)
+    if (listing := used.read_listing(file, code)) is not None:
         return listing
-    if code:
-        cause = f"it {tools.describe_exit(code)}"
-    else:
-        cause = "it wrote no list, so its main() may not pass its arguments to InitGoogleTest"
+    cause = (
+        f"it {tools.describe_exit(code)}" if code else f"it wrote no list, so {used.listing_hint}"
+    )
     raise listing_error(recipe, cause, output)
 
 

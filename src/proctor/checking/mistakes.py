@@ -7,7 +7,7 @@ from msgspec import Struct
 from proctor.model.test import Test
 
 
-class Finding(Struct, frozen=True):
+class Remark(Struct, frozen=True):
     is_mistake: bool
     """Otherwise it is a note, which does not fail the check."""
     text: str
@@ -15,20 +15,20 @@ class Finding(Struct, frozen=True):
     """The tests or cases that it is about."""
 
 
-def mistake(text: str, *names: str) -> Finding:
-    return Finding(True, text, names)
+def mistake(text: str, *names: str) -> Remark:
+    return Remark(True, text, names)
 
 
-def note(text: str, *names: str) -> Finding:
-    return Finding(False, text, names)
+def note(text: str, *names: str) -> Remark:
+    return Remark(False, text, names)
 
 
-def merged(findings: Iterable[Finding]) -> list[Finding]:
+def merged(findings: Iterable[Remark]) -> list[Remark]:
     """Mistakes first, and each said once, however many tests share it."""
     names: dict[tuple[bool, str], list[str]] = {}
     for finding in findings:
         names.setdefault((finding.is_mistake, finding.text), []).extend(finding.names)
-    unique = (Finding(*key, tuple(dict.fromkeys(about))) for key, about in names.items())
+    unique = (Remark(*key, tuple(dict.fromkeys(about))) for key, about in names.items())
     return sorted(unique, key=lambda finding: not finding.is_mistake)
 
 

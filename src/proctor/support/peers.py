@@ -3,7 +3,6 @@
 import os
 import socket
 import struct
-from enum import Enum
 
 from proctor.support import processes
 
@@ -14,24 +13,23 @@ ANY = 0xFFFFFFFF
 UID_AND_INODE_OFFSET = 80
 
 
-class Peer(Enum):
-    TEST = "test"
-    STRANGER = "stranger"
-    UNKNOWN = "unknown"
-    """It has closed already, or it is some other process of this user."""
+UNKNOWN = 0
+"""It has closed already, or it is some other process of this user."""
+STRANGER = -1
 
 
-def identify(connection: socket.socket, test_pid: int) -> Peer:
+def identify(connection: socket.socket, test_pid: int) -> int:
+    """Which of the test's processes holds the other end."""
     try:
         uid, inode = _owner(connection)
     except (OSError, struct.error):
-        return Peer.UNKNOWN
+        return UNKNOWN
     if not inode:
-        return Peer.UNKNOWN
+        return UNKNOWN
     for pid in processes.with_descendants([test_pid]):
         if f"socket:[{inode}]" in processes.open_files(pid):
-            return Peer.TEST
-    return Peer.UNKNOWN if uid == os.geteuid() else Peer.STRANGER
+            return pid
+    return UNKNOWN if uid == os.geteuid() else STRANGER
 
 
 def _owner(connection: socket.socket) -> tuple[int, int]:

@@ -1,0 +1,38 @@
+"""Reading one process's evidence from the files of its witness, as it grows."""
+
+from contextlib import suppress
+
+from proctor.frameworks.base import Framework
+from proctor.model.evidence import Trace
+from proctor.support.outlets import Testimony
+
+READ_SIZE = 1 << 20
+
+
+class Probe:
+    def __init__(self, framework: Framework) -> None:
+        self.reader = framework.reader()
+        self._framework = framework
+        self._file: str | None = None
+        self._offset = 0
+        self._frozen = False
+
+    def follow(self, seen: Testimony) -> None:
+        if self._frozen:
+            return
+        if seen.events != self._file:
+            self.reader, self._file, self._offset = self._framework.reader(), seen.events, 0
+        if self._file:
+            with suppress(OSError), open(self._file, "rb", buffering=0) as events:
+                events.seek(self._offset)
+                while data := events.read(READ_SIZE):
+                    self._offset += len(data)
+                    self.reader.feed(data)
+
+    def freeze(self) -> None:
+        """What the process does after we have decided to end it is no evidence."""
+        self._frozen = True
+
+    def finish(self, seen: Testimony, last_output: bytes) -> Trace:
+        self.follow(seen)
+        return self.reader.finish(seen, last_output)

@@ -1,0 +1,164 @@
+"""Watching the cases of a job, in its one process or on each of its ranks."""
+
+from __future__ import annotations
+
+import shutil
+from abc import ABC, abstractmethod
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from proctor.execution.jobs import Job
+from proctor.execution.loop import Loop
+from proctor.execution.probe import Probe
+from proctor.frameworks.registry import framework
+from proctor.launchers.base import wrapped
+from proctor.model.evidence import CaseRun, Outcome
+from proctor.model.test import Command, Environment, Mpi, Watch
+from proctor.support.witness import Witness
+
+
+class Watcher(ABC):
+    """Make it before the job starts: `argv` and `env` are what to start it with."""
+
+    argv: list[str]
+    env: Environment = ()
+    grace = 0.0
+    """The least time that the job needs to end in good order."""
+
+    def __init__(self, job: Job) -> None:
+        cases = job.recipe.cases
+        self._framework = framework(cases.framework) if cases and job.watch else None
+        self._probes: dict[int, Probe] = {}
+        self._job = job
+        self._program = "" if job.recipe.is_opaque else job.recipe.program
+
+    @property
+    def steps(self) -> int:
+        """Of the slowest rank."""
+        return min((probe.reader.steps for probe in self._probes.values()), default=0)
+
+    def position(self) -> tuple[str | None, int]:
+        """The running case, and how many have ended."""
+        traces = [probe.reader.trace for probe in self._probes.values()]
+        last = min(traces, key=lambda trace: len(trace.cases), default=None)
+        return (last.running, len(last.cases)) if last else (None, 0)
+
+    def unsettled(self) -> list[CaseRun]:
+        return [case for probe in self._probes.values() for case in probe.reader.unsettled()]
+
+    def freeze(self) -> None:
+        self.follow()
+        for probe in self._probes.values():
+            probe.freeze()
+
+    @abstractmethod
+    def follow(self) -> None: ...
+
+    @abstractmethod
+    def finish(self, outcome: Outcome, last_output: bytes) -> None: ...
+
+    def started(self, pid: int) -> None:
+        return
+
+    def stop(self) -> None:
+        return
+
+    def has_ended(self) -> bool:
+        return True
+
+    def _observed(self, command: Command, known: int) -> tuple[Command, dict[str, str]]:
+        """The command as it is watched, and its variables after the first `known` ones."""
+        job = self._job
+        if self._framework:
+            command = self._framework.observe(command, job.watch, job.size)
+        added = (*command.env[known:], *job.outlets)
+        return command, {name: value for name, value in added if value is not None}
+
+
+class ProcessWatcher(Watcher):
+    def __init__(self, job: Job, command: Command, scratch: Path, loop: Loop) -> None:
+        """`scratch` is a path of the job's own that only this user can reach."""
+        super().__init__(job)
+        scratch.mkdir()
+        self._scratch, self._loop = scratch, loop
+        self._witness = Witness(str(scratch / "process"), self._program)
+        command, variables = self._observed(command, len(command.env))
+        argv, variables = self._witness.fill(list(command.argv), variables)
+        self.env = tuple(variables.items())
+        self.argv = wrapped(command.launchers, argv, self.env)
+        if self._framework:
+            self._probes[0] = Probe(self._framework)
+        if (descriptor := self._witness.descriptor) is not None:
+            loop.watch(descriptor, self._witness.attend)
+
+    def started(self, pid: int) -> None:
+        self._witness.pid = pid
+
+    def unsettled(self) -> list[CaseRun]:
+        return super().unsettled() if self._witness.testimony().trusted else []
+
+    def follow(self) -> None:
+        self._witness.attend()
+        for probe in self._probes.values():
+            probe.follow(self._witness.testimony())
+
+    def finish(self, outcome: Outcome, last_output: bytes) -> None:
+        if (descriptor := self._witness.descriptor) is not None:
+            self._loop.forget(descriptor)
+        seen = self._witness.close()
+        for probe in self._probes.values():
+            outcome.trace = probe.finish(seen, last_output)
+        shutil.rmtree(self._scratch, ignore_errors=True)
+
+
+class RankWatcher(Watcher):
+    grace = 2.0
+
+    def __init__(self, job: Job, command: Command, mpi: Mpi, folder: Path) -> None:
+        """`folder` is one that all hosts share."""
+        from proctor.launchers.mpi.attempt import Attempt
+        from proctor.launchers.mpi.launch import launcher_words
+
+        super().__init__(job)
+        given = command.env
+        if cases := job.recipe.cases:
+            command = framework(cases.framework).on_ranks(command)
+        command, variables = self._observed(command, len(given))
+        place = command.launchers.index(mpi)
+        inner = replace(command, launchers=command.launchers[place + 1 :])
+        self._attempt = Attempt(mpi, folder, inner, variables, self._program)
+        words = [*launcher_words(mpi, given), *self._attempt.supervisor]
+        self.argv = wrapped(command.launchers[:place], words)
+        self._ranks = mpi.ranks
+
+    @property
+    def steps(self) -> int:
+        return super().steps if len(self._probes) >= self._ranks else 0
+
+    def follow(self) -> None:
+        self._attempt.renew_lease()
+        if self._job.watch is Watch.EVENTS:
+            for rank, seen in self._attempt.testimonies().items():
+                self._probe(rank).follow(seen)
+
+    def stop(self) -> None:
+        self._attempt.stop()
+
+    def has_ended(self) -> bool:
+        return self._attempt.has_ended()
+
+    def finish(self, outcome: Outcome, last_output: bytes) -> None:
+        seen = self._attempt.testimonies() if self._framework else {}
+        outcome.ranks = self._attempt.ranks()
+        for rank in outcome.ranks:
+            outcome.leaked += rank.leaked
+            if rank.number in seen:
+                rank.trace = self._probe(rank.number).finish(seen[rank.number], last_output)
+        self._attempt.tidy()
+
+    def _probe(self, rank: int) -> Probe:
+        assert self._framework
+        if rank not in self._probes:
+            self._probes[rank] = Probe(self._framework)
+        return self._probes[rank]

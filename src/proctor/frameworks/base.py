@@ -1,0 +1,146 @@
+"""What a framework must tell proctor. Its defaults suit one that writes events to a file."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from proctor.model.evidence import CaseRun, Ending, Trace
+from proctor.model.test import Command, Environment, Watch
+from proctor.support.outlets import Testimony
+
+Words = tuple[str, ...]
+
+LONGEST_ARGUMENT = 100_000
+"""Linux refuses one of more than 128 KiB."""
+
+
+class Parsed(NamedTuple):
+    argv: Words
+    """The program and its arguments, without those that select cases."""
+    selection: Words = ()
+    case: str | None = None
+    """Set if the selection is the name of one case."""
+    watch: Watch = Watch.EVENTS
+    """The best way that leaves the command's meaning as it is."""
+
+
+class Listing(NamedTuple):
+    names: list[str]
+    """In the order in which they run, each once."""
+    is_complete: bool = False
+    """It holds every case of the program, and not only those of a selection or a default."""
+
+
+class Selection(NamedTuple):
+    arguments: Words
+    taken: int
+    """It selects this many of the cases, from the first, and at least one."""
+
+
+class Reader(ABC):
+    """Follows the events of one process."""
+
+    def __init__(self) -> None:
+        self.trace = Trace()
+        self.steps = 0
+        """How many cases and suites have started or ended: a sign of progress."""
+        self._cleared = 0
+
+    @abstractmethod
+    def feed(self, data: bytes) -> None:
+        """The data may end anywhere, and may be anything."""
+
+    def unsettled(self) -> list[CaseRun]:
+        """Cases that may have failed, up to the first that did: later ones may be victims."""
+        cases = self.trace.cases
+        while self._cleared < len(cases) and cases[self._cleared].ending is not Ending.FAILED:
+            self._cleared += 1
+        return cases[self._cleared : self._cleared + 1]
+
+    def finish(self, seen: Testimony, last_output: bytes) -> Trace:
+        """No more will come. `last_output` may cast doubt on the events, but is no evidence."""
+        return self.trace
+
+
+class Framework(ABC):
+    title: str
+    listing_hint = "its main() may not pass its arguments on"
+    """Why a program may end well and write no list."""
+    is_native = True
+    """Its programs take the arguments after `--`."""
+    weakest_watch = Watch.EVENTS
+    """Below this there is only the exit code."""
+    adds_arguments = True
+    """Watching adds arguments, which a `main` may refuse."""
+    replaces_output = False
+    """Watching changes what the program prints, so regexes on its output would mislead."""
+    stop_at_failure: Environment = ()
+    """Variables that make a process start no case after one has failed."""
+    own_temporary_folder: Environment = ()
+    """Variables that keep the temporary files of its cases from those of other processes."""
+
+    @abstractmethod
+    def parse(self, command: Command) -> Parsed | None:
+        """None if the command runs no case, or selects in a way that we cannot see."""
+
+    @abstractmethod
+    def listing(self, command: Command, selection: Words, file: Path) -> Command:
+        """Lists at least the cases of `selection` into `file`. Stdout may hold banners."""
+
+    @abstractmethod
+    def read_listing(self, file: Path, code: int) -> Listing | None:
+        """None if the listing, which exited with `code`, has failed."""
+
+    @abstractmethod
+    def select(self, cases: Sequence[str], listed: Sequence[str]) -> Selection:
+        """`listed` is every case of the program, sorted, or nothing if that is not known."""
+
+    @abstractmethod
+    def observe(self, command: Command, watch: Watch, batch_size: int) -> Command:
+        """The command, changed so that it reports to some of `support.outlets`."""
+
+    @abstractmethod
+    def reader(self) -> Reader: ...
+
+    def chosen(self, selection: Words, listed: list[str]) -> list[str]:
+        """Those cases of a listing that `selection` selects."""
+        return listed
+
+    def selection_text(self, selection: Words) -> str:
+        return " ".join(selection)
+
+    def selection_parts(self, selection: Words) -> list[Words]:
+        """Parts of it that are each meant to select something."""
+        return []
+
+    def widened(self) -> Words:
+        """A selection for the user's own filter to choose from, where an entry has none."""
+        return ()
+
+    def disabled(self, command: Command, cases: Sequence[str]) -> set[str]:
+        """Those that the command would not run, even by name."""
+        return set()
+
+    def comes_along(self, asked: str, other: str) -> bool:
+        """Selecting the one selects the other too."""
+        return False
+
+    def may_share(self, command: Command) -> bool:
+        """The command means the same for each case, whichever others it is given."""
+        return True
+
+    def own_report(self, command: Command) -> str | None:
+        """The report that the command asks for."""
+        return None
+
+    def without_own_report(self, command: Command) -> Command:
+        return command
+
+    def on_ranks(self, command: Command) -> Command:
+        """With `outlets.RANK` in the name of its own report, so that ranks share no file."""
+        return command
+
+    def case_mark(self, case: str) -> bytes | None:
+        """What the program prints as the case starts."""
+        return None

@@ -1,0 +1,11 @@
+"""The variables of a child, without those that silently change what a framework runs or reports."""
+
+import os
+
+from proctor.frameworks.gtest.variables import CLEARED
+from proctor.model.test import Environment
+
+
+def child_environment(changes: Environment) -> dict[str, str]:
+    merged = {**os.environ, **dict.fromkeys(CLEARED), **dict(changes)}
+    return {name: value for name, value in merged.items() if value is not None}

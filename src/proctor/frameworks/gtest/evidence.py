@@ -1,0 +1,67 @@
+"""Weighing a process's events against its reports."""
+
+from pathlib import Path
+
+from proctor.frameworks.gtest import report
+from proctor.frameworks.gtest.stream import EventParser
+from proctor.model.evidence import Ending, Trace
+from proctor.support.outlets import Testimony
+
+LOST_CONNECTION = b"stream_result_to: failed to stream to"
+NO_CONNECTION = b"Send() can be called only when there is a connection"
+
+
+class Evidence(EventParser):
+    def finish(self, seen: Testimony, last_output: bytes) -> Trace:
+        events, written = self.conclude(), _joined(seen.reports)
+        if NO_CONNECTION in last_output:
+            cause = "runs its cases twice" if events.passed is not None else "cannot reach loopback"
+            events.disturbance = f"GoogleTest aborts when it reports events and {cause}"
+            return events
+        trace = self._believed(events, written, seen, last_output)
+        if seen.unfinished and not (trace is events and seen.trusted):
+            # Had GoogleTest finished, it would have removed the marker.
+            trace.passed = None
+        return trace
+
+    def _believed(
+        self, events: Trace, written: Trace | None, seen: Testimony, output: bytes
+    ) -> Trace:
+        if seen.forked:
+            return written or Trace(True, gap="a forked child ran on to the end of the cases")
+        if written is None:
+            return _unconfirmed(events, seen, output)
+        if events.passed is None or (events.passed and not events.cases):
+            # The stream was cut, or a global set-up skipped: only the report has all the cases.
+            said = {case.name: case.message for case in events.cases}
+            for case in written.cases:
+                if events.passed:
+                    case.ending = Ending.SKIPPED
+                case.message = case.message or said.get(case.name) or events.setup_message or ""
+            return written
+        report.confirm(events, written)
+        events.passed &= written.passed is True
+        return events
+
+
+def _unconfirmed(events: Trace, seen: Testimony, last_output: bytes) -> Trace:
+    if events.started and (events.passed is not None or LOST_CONNECTION not in last_output):
+        return events
+    if not (events.started or seen.began):
+        return events
+    events.started, events.running, events.open_suite = True, None, None
+    if seen.unfinished or seen.helped:
+        events.gap = "its events did not reach us"
+    else:
+        events.gap, events.passed = "it wrote no report", True
+    return events
+
+
+def _joined(reports: list[str]) -> Trace | None:
+    """A `main` may run its cases twice, and a script several programs."""
+    traces = [trace for path in reports if (trace := report.read_trace(Path(path)))]
+    for later in traces[1:]:
+        traces[0].cases += later.cases
+        traces[0].passed = traces[0].passed and later.passed
+        traces[0].teardown_message = traces[0].teardown_message or later.teardown_message
+    return traces[0] if traces else None

@@ -1,0 +1,138 @@
+"""GoogleTest, watched through variables alone, so that no `main` can refuse them."""
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from proctor.frameworks.base import (
+    LONGEST_ARGUMENT,
+    Framework,
+    Listing,
+    Parsed,
+    Reader,
+    Selection,
+    Words,
+)
+from proctor.frameworks.gtest import filters
+from proctor.frameworks.gtest.arguments import (
+    EVERYTHING,
+    FILTER_FLAG,
+    ONE_CASE,
+    OPAQUE_FLAGS,
+    OUTPUT_FLAG,
+    is_on,
+    setting,
+)
+from proctor.model.test import Command, Environment, Watch
+from proctor.support import outlets
+
+MOST_FILTER_COPYING = 1_000_000_000
+"""GoogleTest copies the filter for each case that runs; this many bytes take about 0.2 s."""
+MOST_CASES_TO_REPORT = 5000
+"""For so many cases, a report takes GoogleTest longer than they do."""
+
+
+class GoogleTest(Framework):
+    title = "GoogleTest"
+    listing_hint = "its main() may not pass its arguments to InitGoogleTest"
+    weakest_watch = Watch.REPORTS
+    adds_arguments = False
+    stop_at_failure = (("GTEST_FAIL_FAST", "1"),)
+    own_temporary_folder = (("TEST_TMPDIR", outlets.SCRATCH),)
+
+    def parse(self, command: Command) -> Parsed | None:
+        if any(word.startswith(OPAQUE_FLAGS) for word in command.argv):
+            return None
+        selects = setting(command, "filter")
+        if selects is None:
+            return Parsed(command.argv)
+        argv = tuple([word for word in command.argv if not word.startswith(FILTER_FLAG)])
+        case = selects if ONE_CASE.fullmatch(selects) else None
+        return Parsed(argv, (FILTER_FLAG + selects,), case)
+
+    def listing(self, command: Command, selection: Words, file: Path) -> Command:
+        """The same for every filter, so that entries share it."""
+        command = self.without_own_report(command)
+        argv = [word for word in command.argv if not word.startswith("--gtest_stream_result_to")]
+        # A `main` may hide cases by a default filter, which any filter that we give replaces.
+        widened = [EVERYTHING] if selection not in ((), (FILTER_FLAG + "*",)) else []
+        env = (*command.env, ("GTEST_FILTER", None), ("GTEST_OUTPUT", f"json:{file}"))
+        flags = [f"{OUTPUT_FLAG}json:{file}"] if command.launchers else []
+        return replace(command, argv=(*argv, "--gtest_list_tests", *flags, *widened), env=env)
+
+    def read_listing(self, file: Path, code: int) -> Listing | None:
+        from proctor.frameworks.gtest.report import read_listing
+
+        return None if code else read_listing(file)
+
+    def select(self, cases: Sequence[str], listed: Sequence[str]) -> Selection:
+        while True:
+            flag = FILTER_FLAG + filters.filter_for(cases, listed)
+            size = len(os.fsencode(flag))
+            share = min((MOST_FILTER_COPYING / size / len(cases)) ** 0.5, LONGEST_ARGUMENT / size)
+            if share >= 1 or len(cases) == 1:
+                return Selection((flag,), len(cases))
+            cases = cases[: int(len(cases) * share) or 1]
+
+    def observe(self, command: Command, watch: Watch, batch_size: int) -> Command:
+        env: Environment = (("TEST_PREMATURE_EXIT_FILE", outlets.MARKER),)
+        if watch is Watch.EVENTS:
+            env += (("GTEST_STREAM_RESULT_TO", outlets.ADDRESS),)
+        is_needed = watch is Watch.REPORTS or batch_size <= MOST_CASES_TO_REPORT
+        if is_needed and self.own_report(command) is None:
+            env += (("GTEST_OUTPUT", f"json:{outlets.REPORT}"),)
+        return replace(command, env=command.env + env)
+
+    def reader(self) -> Reader:
+        from proctor.frameworks.gtest.evidence import Evidence
+
+        return Evidence()
+
+    def chosen(self, selection: Words, listed: list[str]) -> list[str]:
+        if not selection or selection == (EVERYTHING,):
+            return listed
+        text = self.selection_text(selection)
+        if not any(mark in text for mark in "*?:-"):
+            return [text] if text in listed else []
+        return list(filter(filters.matcher(text), listed))
+
+    def selection_text(self, selection: Words) -> str:
+        return selection[0].removeprefix(FILTER_FLAG)
+
+    def selection_parts(self, selection: Words) -> list[Words]:
+        positive = self.selection_text(selection).partition("-")[0]
+        return [(FILTER_FLAG + pattern,) for pattern in positive.split(":") if pattern]
+
+    def widened(self) -> Words:
+        return (EVERYTHING,)
+
+    def disabled(self, command: Command, cases: Sequence[str]) -> set[str]:
+        found = set(filter(filters.is_disabled, cases))
+        return set() if found and is_on(setting(command, "also_run_disabled_tests")) else found
+
+    def comes_along(self, asked: str, other: str) -> bool:
+        return filters.comes_along(asked, other)
+
+    def may_share(self, command: Command) -> bool:
+        return not setting(command, "total_shards")
+
+    def own_report(self, command: Command) -> str | None:
+        return setting(command, "output")
+
+    def without_own_report(self, command: Command) -> Command:
+        argv = tuple(word for word in command.argv if not word.startswith("--gtest_output"))
+        return replace(command, argv=argv, env=(*command.env, ("GTEST_OUTPUT", None)))
+
+    def on_ranks(self, command: Command) -> Command:
+        kind, _, path = (self.own_report(command) or "").partition(":")
+        if not kind:
+            return command
+        stem, extension = os.path.splitext(path or f"test_detail.{kind}")
+        path = path + outlets.RANK_FOLDER if path.endswith("/") else stem + outlets.RANK + extension
+        command = self.without_own_report(command)
+        return replace(command, env=(*command.env, ("GTEST_OUTPUT", f"{kind}:{path}")))
+
+    def case_mark(self, case: str) -> bytes:
+        return b"[ RUN      ] %s\n" % case.encode()

@@ -1,0 +1,79 @@
+"""GoogleTest's variables and flags that proctor applies once, in place of every child."""
+
+import os
+from argparse import ArgumentTypeError
+from pathlib import Path
+from typing import Any
+
+from proctor.frameworks.gtest.arguments import FILTER_FLAG, OPAQUE_FLAGS, OUTPUT_FLAG, is_on
+from proctor.model.errors import ProctorError
+from proctor.settings import values
+from proctor.settings.parts import Layer
+from proctor.support import messages
+
+PASSED_ON = ("ALSO_RUN_DISABLED_TESTS", "SHUFFLE", "RANDOM_SEED")
+
+
+def from_arguments(arguments: list[str]) -> Layer:
+    """The words after `--`. The report among them is for `for_a_run` to place."""
+    kept = [
+        f"--gtest_{name.lower()}={value}"
+        for name in PASSED_ON
+        if (value := os.environ.get(f"GTEST_{name}"))
+    ]
+    layer: dict[str, Any] = {"arguments": kept}
+    for word in arguments:
+        if word.startswith(FILTER_FLAG):
+            layer["filter"] = word.removeprefix(FILTER_FLAG)
+        elif word.startswith((*OPAQUE_FLAGS, "--gtest_stream_result_to")):
+            raise ProctorError(f"{word} cannot go to a binary that proctor runs; leave it out")
+        elif not word.startswith(OUTPUT_FLAG):
+            kept.append(word)
+    if os.environ.get("GTEST_FLAGFILE"):
+        messages.warn("GTEST_FLAGFILE is ignored; put its flags after --")
+    return layer
+
+
+def selection(has_shard: bool) -> Layer:
+    layer: dict[str, Any] = {"inherited_filter": os.environ.get("GTEST_FILTER") or None}
+    total, index = os.environ.get("GTEST_TOTAL_SHARDS"), os.environ.get("GTEST_SHARD_INDEX")
+    if has_shard or not (total or index):
+        return layer
+    try:
+        layer["shard"] = values.shard(f"{values.count(index or '') + 1}/{total}")
+    except ArgumentTypeError:
+        raise ProctorError(
+            f"GTEST_SHARD_INDEX={index or ''} and GTEST_TOTAL_SHARDS={total or ''} name no shard; "
+            "set both, with the index from 0, or unset both"
+        ) from None
+    if status_file := os.environ.get("GTEST_SHARD_STATUS_FILE"):
+        open(status_file, "w").close()
+    return layer
+
+
+def for_a_run(flags: Layer) -> Layer:
+    layer: dict[str, Any] = {}
+    if is_on(os.environ.get("GTEST_FAIL_FAST") or None):
+        layer["fail_fast"] = True
+    if (times := os.environ.get("GTEST_REPEAT")) and "repeat" not in flags:
+        try:
+            layer["repeat"] = "until-fail", values.positive(times)
+        except ArgumentTypeError:
+            raise ProctorError(f"GTEST_REPEAT={times} is not a number from 1; correct it") from None
+    asked = [word for word in flags["arguments"] if word.startswith(OUTPUT_FLAG)]
+    output = asked[-1].removeprefix(OUTPUT_FLAG) if asked else os.environ.get("GTEST_OUTPUT", "")
+    kind, _, path = output.partition(":")
+    if kind == "xml":
+        layer["junit"] = _unused_name(path) if path.endswith("/") else path or "test_detail.xml"
+    elif output:
+        messages.warn(f"GoogleTest's report {output} is not written; use --json or --junit")
+    return layer
+
+
+def _unused_name(folder: str) -> str:
+    """As in GoogleTest, a folder collects a report of each run."""
+    number, name = 0, f"{folder}proctor.xml"
+    while Path(name).exists():
+        number += 1
+        name = f"{folder}proctor_{number}.xml"
+    return name

@@ -1,0 +1,57 @@
+"""The frameworks by name, and which of them a program uses."""
+
+import mmap
+import os
+from functools import cache, lru_cache
+from importlib import import_module
+from typing import NamedTuple
+
+from proctor.frameworks.base import Framework
+
+
+class Known(NamedTuple):
+    place: str
+    """The module and name of its `Framework`, which is imported only when it is used."""
+    marks: tuple[bytes, ...] = ()
+    """Any one of these in a program's file tells that it links the framework, even stripped."""
+
+
+FRAMEWORKS = {
+    "gtest": Known(
+        "gtest.framework:GoogleTest",
+        (b"GTEST_SHARD_STATUS_FILE", b"_ZN7testing8internal", b"libgtest"),
+    ),
+    "junit": Known("junit:JUnitWriter"),
+}
+DEFAULT = "gtest"
+"""What a script runs when its source says only that it runs cases."""
+
+
+@cache
+def framework(name: str) -> Framework:
+    module, _, attribute = FRAMEWORKS[name].place.partition(":")
+    found: Framework = getattr(import_module(f"proctor.frameworks.{module}"), attribute)()
+    return found
+
+
+def recognise(path: str) -> str | None:
+    """By reading the file, since starting an unknown program is not safe."""
+    try:
+        status = os.stat(path)
+        return _recognise(path, status.st_size, status.st_mtime_ns)
+    except (OSError, ValueError):
+        return None
+
+
+@lru_cache(maxsize=4096)
+def _recognise(path: str, _size: int, _modified: int) -> str | None:
+    if not os.path.isfile(path):
+        return None
+    with open(path, "rb") as file:
+        if file.read(4) != b"\x7fELF":
+            return None
+        with mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ) as image:
+            for name, known in FRAMEWORKS.items():
+                if any(image.find(mark) >= 0 for mark in known.marks):
+                    return name
+    return None

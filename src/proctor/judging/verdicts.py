@@ -1,0 +1,56 @@
+"""Verdicts, and the results that are made of them."""
+
+from typing import NamedTuple
+
+from proctor.model.evidence import Outcome, Stop
+from proctor.model.results import Details, Result
+from proctor.model.test import Status, Test
+from proctor.support.tools import describe_exit
+
+
+class Verdict(NamedTuple):
+    status: Status
+    message: str = ""
+    details: Details | None = None
+
+
+PASSED = Verdict(Status.PASSED)
+
+
+def ending(outcome: Outcome) -> Verdict:
+    """How a process ended, as the verdict of whatever takes the blame."""
+    if outcome.stop is Stop.BUDGET:
+        return Verdict(Status.TIMEOUT, "the time limit of the entry ran out")
+    if outcome.stop is Stop.TIME_LIMIT:
+        return Verdict(Status.TIMEOUT, f"it reached the time limit of {outcome.limit:g} s")
+    status = Status.CRASHED if outcome.code < 0 else Status.FAILED
+    return Verdict(status, f"the process {describe_exit(outcome.code)}")
+
+
+def no_such_case(test: Test, selects: str | None = None) -> Verdict:
+    """What was selected is not in the program."""
+    if test.is_split:
+        return Verdict(
+            Status.NOT_RUN,
+            "the binary does not know this case; if it draws its cases at random, give every "
+            "process the same seed (-- --seed N)",
+        )
+    selects = test.case or selects
+    what = "it has no enabled case" if selects is None else f"the filter {selects} matches no case"
+    if test.policy.allow_empty:
+        return Verdict(Status.SKIPPED, what)
+    return Verdict(
+        Status.NOT_RUN,
+        f"{what}\nCorrect the name. If this build leaves such cases out, give it the override "
+        "allow_empty = true. If the program draws them at random, give it a seed after --.",
+    )
+
+
+def result_of(test: Test, verdict: Verdict, seconds: float, outcome: Outcome) -> Result:
+    status, message, details = verdict
+    log = outcome.case_logs.get(test.case or "", outcome.log) if outcome.case_logs else outcome.log
+    if status is Status.NOT_RUN:
+        return Result(test.id, test.name, test.suite, status, 0.0, 0, message, log,
+                      labels=test.labels)  # fmt: skip
+    return Result(test.id, test.name, test.suite, status, seconds, 1, message, log, outcome.number,
+                  outcome.node, test.labels, False, details)  # fmt: skip

@@ -1,0 +1,147 @@
+"""Taking the transparent launchers off a command, and putting them back."""
+
+import os
+import re
+import shutil
+from collections.abc import Sequence
+from functools import lru_cache
+from typing import NamedTuple
+
+from proctor.model.test import Command, Dialect, Environment, Launcher, Mpi, Passage, Wrapper
+
+Words = tuple[str, ...]
+
+
+class Syntax(NamedTuple):
+    """Just enough to find the program: it is the first word that can be run, and is no value."""
+
+    passage: Passage | None = Passage.SHARED
+    """None if it starts ranks."""
+    switches: str = ""
+    """Options without a value. After any other, a bare name on PATH could be either."""
+    valued: str = ""
+    pairs: str = ""
+    """Options with two values."""
+    single: str = "(?!)"
+    """A word that matches ties the wrapper's effect to one process."""
+    opaque: str = "(?!)"
+    counts: str = ""
+    """Options that give the number of ranks."""
+
+
+MPIEXEC = Syntax(
+    None,
+    switches="oversubscribe allow-run-as-root tag-output report-bindings use-hwthread-cpus l q",
+    valued="map-by bind-to rank-by x H host hosts hostfile machinefile f launcher launcher-exec "
+    "bootstrap bootstrap-exec launch-agent rmk demux",
+    pairs="mca gmca omca prtemca pmixmca env genv",
+    opaque=":$|--?(app|configfile)$",
+    counts="n np c",
+)
+ENV = Syntax(
+    switches="i ignore-environment", valued="u unset", opaque="-S|--split-string|-C|--chdir"
+)
+LAUNCHERS = {
+    "env": ENV,
+    "cmake -E env": Syntax(valued="modify"),
+    "setsid": Syntax(switches="w wait c ctty", opaque="-f$|--fork"),
+    "timeout": Syntax(Passage.SINGLE),
+    "nice": Syntax(),
+    "taskset": Syntax(),
+    "numactl": Syntax(switches="l localalloc a all b balancing"),
+    "valgrind": Syntax(switches="q quiet v verbose s", single="--[a-z-]+-file="),
+    "compute-sanitizer": Syntax(single="--(log-file|save)"),
+    "mpirun": MPIEXEC,
+    "mpiexec": MPIEXEC,
+    "srun": Syntax(
+        None,
+        switches="l label u unbuffered exclusive overlap O overcommit",
+        valued="J job-name p partition A account w nodelist x exclude q qos C constraint prolog "
+        "epilog task-prolog task-epilog",
+        opaque=":$|--multi-prog|--container",
+        counts="n ntasks",
+    ),
+}
+
+
+def syntax_of(argv: Sequence[str]) -> Syntax | None:
+    name = argv[0].rpartition("/")[2] if argv else ""
+    if name == "cmake":
+        return LAUNCHERS.get(" ".join([name, *argv[1:3]]))
+    # Debian has mpiexec.mpich and mpirun.openmpi.
+    return LAUNCHERS.get(name.partition(".")[0] if name.startswith("mpi") else name)
+
+
+def unwrap(command: Command) -> Command:
+    """A launcher whose program cannot be told for certain stays in `argv`, like any script."""
+    argv, launchers = command.argv, list(command.launchers)
+    path = dict(command.env).get("PATH") if syntax_of(argv) else None
+    while (syntax := syntax_of(argv)) and (place := _program(argv, syntax, command.cwd, path)):
+        if syntax.passage is None and any(isinstance(one, Mpi) for one in launchers):
+            break
+        launchers.append(_launcher(argv[:place], syntax))
+        argv = argv[place:]
+    if argv is command.argv:
+        return command
+    return Command(argv, command.cwd, command.env, command.inherits_stdin, tuple(launchers))
+
+
+def wrapped(
+    launchers: Sequence[Launcher], argv: Sequence[str], needed: Environment = ()
+) -> list[str]:
+    """`needed` are variables that must reach the program even through `env -i`."""
+    words: list[str] = []
+    for launcher in launchers:
+        if isinstance(launcher, Mpi):
+            from proctor.launchers.mpi.launch import launcher_words
+
+            words += launcher_words(launcher, needed)
+        else:
+            words += launcher.argv
+            if syntax_of(launcher.argv) is ENV and {"-", "-i", "--ignore-environment"} & set(words):
+                words += (f"{name}={value}" for name, value in needed if value is not None)
+    return [*words, *argv]
+
+
+def locate(word: str, cwd: str | None, path: str | None = None) -> str | None:
+    """The file that a launcher would start for this word."""
+    if "/" not in word:
+        return _on_path(word, path)
+    file = os.path.join(cwd or "", word)
+    return file if os.access(file, os.X_OK) and os.path.isfile(file) else None
+
+
+@lru_cache(maxsize=1024)
+def _on_path(name: str, path: str | None) -> str | None:
+    return None if name.isdecimal() or "=" in name else shutil.which(name, path=path)
+
+
+def _program(argv: Words, syntax: Syntax, cwd: str | None, path: str | None) -> int | None:
+    place, is_doubtful = (3 if argv[1:3] == ("-E", "env") else 1), False
+    if syntax.passage is None and ":" in argv:
+        return None
+    while place < len(argv) and not re.match(syntax.opaque, word := argv[place]):
+        if word.startswith("-"):
+            name = word.lstrip("-")
+            values = (name in syntax.valued.split()) + 2 * (name in syntax.pairs.split())
+            is_doubtful = bool(name) and not (
+                values or "=" in name or name in syntax.switches.split()
+            )
+            place += values
+        elif locate(word, cwd, path):
+            return None if is_doubtful and "/" not in word else place
+        elif syntax.passage is None and not is_doubtful and locate(f"./{word}", cwd):
+            return place
+        else:
+            is_doubtful = False
+        place += 1
+    return None
+
+
+def _launcher(words: Words, syntax: Syntax) -> Launcher:
+    if syntax.passage is not None:
+        is_single = any(re.match(syntax.single, word) for word in words)
+        return Wrapper(words, Passage.SINGLE if is_single else syntax.passage)
+    counts = "|".join(syntax.counts.split())
+    ranks = re.search(rf" --?(?:{counts})[ =]?(\d+)\b", " ".join(words))
+    return Mpi(int(ranks[1]) if ranks else 0, words[0], Dialect.AS_WRITTEN, words[1:])

@@ -1,0 +1,91 @@
+"""Seeing the test program in a command, and writing the command that runs some of its cases."""
+
+import os
+from collections.abc import Sequence
+
+from msgspec.structs import replace
+
+from proctor.frameworks.base import Parsed, Words
+from proctor.frameworks.registry import framework, recognise
+from proctor.launchers.base import locate, unwrap, wrapped
+from proctor.model.test import Cases, Command, Passage, Recipe, Test, Watch, Wrapper
+
+
+def identify(
+    recipe: Recipe, declared: str | None = None, *, is_whole: bool = False
+) -> tuple[Recipe, str | None]:
+    """Also names its case, if it has just one and need not stay whole.
+
+    `declared` is the framework that its source says it runs, even if it is a script.
+    """
+    command = unwrap(recipe.command)
+    found = _program(command)
+    if found is None:
+        parsed = framework(declared).parse(command) if declared else None
+        if not (declared and parsed):
+            return replace(recipe, command=command), None
+        name, program = declared, None
+    else:
+        command, name, program = found
+        if (parsed := framework(name).parse(command)) is None:
+            return replace(recipe, command=unwrap(recipe.command)), None
+    is_opaque = program is None or command.has_wrapper(Passage.OPAQUE)
+    case, promised = None if is_whole else parsed.case, bool(declared) or is_whole
+    watch = _watch(recipe, command, name, parsed, is_opaque, promised)
+    cases = Cases(name, program, () if case else parsed.selection, watch, promised)
+    if not is_opaque:
+        command = Command(
+            parsed.argv, command.cwd, command.env, command.inherits_stdin, command.launchers
+        )
+    return replace(recipe, command=command, cases=cases), case
+
+
+def selection_of(tests: Sequence[Test], listed: Sequence[str] = ()) -> tuple[Words, int]:
+    """The arguments that select the first so many of these tests."""
+    first, cases = tests[0], tests[0].recipe.cases
+    if cases is None or first.recipe.is_opaque:
+        return (), 1
+    if first.case is None:
+        return cases.selection, 1
+    return framework(cases.framework).select([test.case or "" for test in tests], listed)
+
+
+def command_line(tests: Sequence[Test], listed: Sequence[str] = ()) -> list[str]:
+    """What runs these tests without proctor."""
+    command = tests[0].recipe.command
+    argv = command.argv + selection_of(tests, listed)[0]
+    return wrapped(command.launchers, argv, command.env if command.mpi else ())
+
+
+def _program(command: Command) -> tuple[Command, str, str] | None:
+    """Behind an unknown program, a test program counts only if its cases are selected."""
+    argv, cwd = command.argv, command.cwd
+    if not argv:
+        return None
+    program = os.path.join(cwd or "", argv[0])
+    if command.launchers and "/" not in argv[0]:
+        program = locate(argv[0], cwd, dict(command.env).get("PATH")) or program
+    if name := recognise(program):
+        return command, name, program
+    for place in range(1, len(argv) - 1):
+        program = os.path.join(cwd or "", argv[place])
+        if (name := recognise(program)) and not framework(name).adds_arguments:
+            launchers = (*command.launchers, Wrapper(argv[:place], Passage.OPAQUE))
+            inner = replace(command, argv=argv[place:], launchers=launchers)
+            parsed = framework(name).parse(replace(inner, env=()))
+            return (inner, name, program) if parsed and parsed.selection else None
+    return None
+
+
+def _watch(
+    recipe: Recipe, command: Command, name: str, parsed: Parsed, is_opaque: bool, promised: bool
+) -> Watch:
+    used, rules = framework(name), recipe.rules
+    reads_output = rules.fail_patterns or rules.skip_patterns or recipe.limit.after_match_patterns
+    if used.adds_arguments and (rules.overrule_cases or (reads_output and used.replaces_output)):
+        return Watch.EXIT_CODE
+    # Events would disturb a whole entry whose `main` runs its cases twice.
+    needs_events = parsed.case or promised or used.own_report(command) is not None
+    if command.mpi or (needs_events and not is_opaque):
+        return parsed.watch
+    return min(parsed.watch, used.weakest_watch)

@@ -1,0 +1,141 @@
+"""One attempt at an MPI test, seen through the files that its ranks' supervisors write."""
+
+import json
+import marshal
+import os
+import re
+import shutil
+import socket
+import time
+import zipfile
+from contextlib import suppress
+from functools import cache
+from importlib.util import MAGIC_NUMBER
+from io import BytesIO
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+import proctor
+from proctor.launchers.base import wrapped
+from proctor.launchers.mpi import launch, supervisor
+from proctor.model.evidence import Rank
+from proctor.model.test import Command, Mpi
+from proctor.support import processes
+from proctor.support.outlets import Testimony
+
+ARCHIVE = "supervisor.pyz"
+SHIPPED = ("gates", "outlets", "peers", "processes", "streams", "witness")
+LEASE_SECONDS = 120.0
+RENEW_EVERY = 1.0
+STATE_FILE = re.compile(r"rank-(\d+)\.state")
+
+
+class State(msgspec.Struct):
+    """What a supervisor writes when it starts, and again whenever that changes."""
+
+    host: str
+    keeper: int
+    ended: bool = False
+    code: int | None = None
+    error: str = ""
+    leaked: list[str] = []
+    seen: dict[str, Any] = {}
+
+
+class Attempt:
+    def __init__(
+        self, mpi: Mpi, folder: Path, command: Command, variables: dict[str, str], program: str
+    ) -> None:
+        """Each rank runs `command` with `variables` added. Both may hold outlets."""
+        self.supervisor = [*launch.PYTHON, str(folder.absolute() / ARCHIVE)]
+        """What the launcher is to start."""
+        self._ranks = mpi.ranks
+        self._folder = folder
+        self._lease = folder / supervisor.LEASE
+        self._renewed = time.monotonic()
+        argv = wrapped(command.launchers, command.argv, tuple(variables.items()))
+        orders = {"argv": argv, "variables": variables, "program": program, "lease": LEASE_SECONDS}
+        # What an earlier run left in a reused folder is no evidence of this one.
+        shutil.rmtree(folder, ignore_errors=True)
+        folder.mkdir(parents=True)
+        (folder / ARCHIVE).write_bytes(_archive())
+        (folder / supervisor.ORDERS).write_text(json.dumps(orders))
+        self._lease.touch()
+
+    def renew_lease(self) -> None:
+        if time.monotonic() >= self._renewed + RENEW_EVERY:
+            self._renewed = time.monotonic()
+            with suppress(OSError):
+                os.utime(self._lease)
+
+    def stop(self) -> None:
+        # NFS may cache for a minute that a file is absent, so the signal is a removal.
+        with suppress(OSError):
+            self._lease.unlink()
+
+    def has_ended(self) -> bool:
+        return all(map(_has_ended, self._states().values()))
+
+    def testimonies(self) -> dict[int, Testimony]:
+        found = {}
+        for rank, state in self._states().items():
+            if state:
+                found[rank] = Testimony()
+                vars(found[rank]).update(state.seen)
+        return found
+
+    def ranks(self) -> list[Rank]:
+        states = self._states()
+        return [
+            Rank(rank, state.host, _has_ended(state), state.code, state.error, state.leaked)
+            if (state := states.get(rank))
+            else Rank(rank)
+            for rank in sorted({*range(self._ranks or 1), *states})
+        ]
+
+    def tidy(self) -> None:
+        """The ranks' states and events stay, for whoever looks into a failure."""
+        with suppress(OSError):
+            (self._folder / ARCHIVE).unlink()
+        for scratch in self._folder.glob("*.scratch"):
+            shutil.rmtree(scratch, ignore_errors=True)
+
+    def _states(self) -> dict[int, State | None]:
+        """Of the ranks that have started. None while one has yet to write its own."""
+        states: dict[int, State | None] = {}
+        with suppress(OSError):
+            for name in filter(None, map(STATE_FILE.fullmatch, os.listdir(self._folder))):
+                states[int(name[1])] = None
+                with suppress(OSError, ValueError):
+                    written = json.loads((self._folder / name[0]).read_bytes())
+                    states[int(name[1])] = State(**written)
+        return states
+
+
+def _has_ended(state: State | None) -> bool:
+    if state is None:
+        return False
+    # A local keeper that was killed wrote no end, but the executor ends what it left.
+    return state.ended or (
+        state.host == socket.gethostname() and not processes.is_running(state.keeper)
+    )
+
+
+@cache
+def _archive() -> bytes:
+    """Other hosts need not have proctor installed. Another Python there ignores the bytecode."""
+    support = Path(proctor.__file__).parent / "support"
+    sources = {f"proctor/support/{name}": (support / f"{name}.py").read_bytes() for name in SHIPPED}
+    sources |= {"proctor/__init__": b"", "proctor/support/__init__": b""}
+    sources["__main__"] = Path(supervisor.__file__).read_bytes()
+    packed = BytesIO()
+    with zipfile.ZipFile(packed, "w") as archive:
+        for name, source in sources.items():
+            unchecked = MAGIC_NUMBER + (1).to_bytes(4, "little") + bytes(8)
+            archive.writestr(f"{name}.py", source)
+            archive.writestr(
+                f"{name}.pyc", unchecked + marshal.dumps(compile(source, name, "exec"))
+            )
+    return packed.getvalue()

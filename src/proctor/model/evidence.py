@@ -1,0 +1,143 @@
+"""What a process is known to have done. It can be sent from another node."""
+
+from enum import Enum, IntEnum
+
+from msgspec import Struct, field
+
+from proctor.model.test import Watch
+
+MAX_MESSAGE = 4000
+
+
+class Ending(IntEnum):
+    PASSED = 0
+    SKIPPED = 1
+    FAILED = 2
+    UNCLEAR = 3
+    """It did not pass, and the process died before it said whether that was a skip."""
+
+
+class CaseRun(Struct, array_like=True, gc=False):
+    name: str
+    ending: Ending
+    seconds: float
+    message: str = ""
+    properties: tuple[tuple[str, str], ...] = ()
+
+
+class SuiteRun(Struct, array_like=True, gc=False):
+    name: str
+    first_case: int
+    """Index into `Trace.cases`."""
+    fault: str | None = None
+    """Why its own set-up or tear-down failed."""
+
+
+class Trace(Struct):
+    """What one process did with its cases."""
+
+    started: bool = False
+    cases: list[CaseRun] = []
+    suites: list[SuiteRun] = []
+    running: str | None = None
+    """The case that started and never ended."""
+    running_message: str = ""
+    open_suite: str | None = None
+    setup_message: str | None = None
+    """What the global set-up reported, be it a skip or a failure."""
+    teardown_message: str | None = None
+    passed: bool | None = None
+    """The framework's own verdict. None if it never got that far."""
+    gap: str | None = None
+    """Why cases may have run that this does not show."""
+    disturbance: str | None = None
+    """How our watching itself made the process fail."""
+    output: str = ""
+    """What the framework kept from the process's output because we watched."""
+
+    @property
+    def left_early(self) -> bool:
+        return self.started and self.passed is None
+
+
+class Rank(Struct, omit_defaults=True):
+    number: int
+    host: str | None = None
+    """None if the rank never started."""
+    ended: bool = False
+    """Its supervisor confirmed that none of its processes is left."""
+    code: int | None = None
+    """Its exit code, or minus a signal. None if it did not end by itself."""
+    error: str = ""
+    """Why the program could not run as a rank."""
+    leaked: list[str] = []
+    """Command lines of the children that it left behind."""
+    trace: Trace = field(default_factory=Trace)
+
+
+class Stop(Enum):
+    TIME_LIMIT = "time limit"
+    BUDGET = "budget"
+    CANCELLED = "cancelled"
+    NODE_LOST = "node lost"
+
+
+class Match(str, Enum):
+    """The groups of patterns that a process's output is held against."""
+
+    PASSES = "pass"
+    FAILS = "fail"
+    SKIPS = "skip"
+    SKIP_TAG = "skip tag"
+    """A skip regex that only looks for the mark of a skipped case."""
+    RESTARTS_CLOCK = "restart"
+
+
+class Outcome(Struct, omit_defaults=True):
+    number: int
+    code: int = 0
+    """The exit code, or minus the signal."""
+    seconds: float = 0.0
+    refusal: str | None = None
+    """Why it could not be started."""
+    fault: str | None = None
+    """What went wrong in our own set-up, which is no verdict on the test."""
+    stop: Stop | None = None
+    """Why we ended it."""
+    limit: float = 0.0
+    """The time limit that it reached."""
+    matched: dict[str, str] = {}
+    """For each `Match`, the pattern that its output matched."""
+    trace: Trace | None = None
+    """None if its cases were not watched, or its ranks have traces of their own."""
+    ranks: list[Rank] = []
+    startup: float = 0.0
+    last_step_seconds: float = 0.0
+    """How long it ran after its last event."""
+    leaked: list[str] = []
+    log: str | None = None
+    sanitizer: str | None = None
+    """The first line of a sanitizer's report in its output."""
+    watch: Watch = Watch.EXIT_CODE
+    node: str | None = None
+    case_logs: dict[str, str] = {}
+    """For cases that did not pass, their own parts of a shared log."""
+    case_sanitizers: dict[str, str] = {}
+    unusable: str | None = None
+    """What is wrong with a file that the run needs from this test."""
+
+    @property
+    def cases_run(self) -> list[CaseRun]:
+        trace = self.ranks[0].trace if self.ranks else self.trace
+        return trace.cases if trace else []
+
+
+class Activity(Struct):
+    """What a running job is doing now."""
+
+    number: int
+    case: str | None
+    seconds: float
+    ended: int = 0
+    unsettled: list[CaseRun] = []
+    """Cases that did not pass, and are not known to have skipped."""

@@ -1,0 +1,120 @@
+"""Whether a test, and the build that it runs, are still the same."""
+
+import hashlib
+import os
+import re
+from collections import defaultdict
+from collections.abc import Iterable
+from contextlib import suppress
+
+from msgspec.structs import replace
+
+from proctor.frameworks.environment import child_environment
+from proctor.launchers.base import wrapped
+from proctor.model.errors import ProctorError
+from proctor.model.test import Mpi, Recipe, Test
+from proctor.support import tools
+
+SCRIPT_SUFFIXES = (".sh", ".bash", ".py", ".pl", ".cmake")
+LOADER_VARIABLES = ("LD_LIBRARY_PATH", "LD_PRELOAD")
+LIBRARY = re.compile(rb"^\t(?:.* => )?(/.*) \(0x", re.MULTILINE)
+SYSTEM_FOLDERS = ("/lib", "/usr/lib")
+MOST_PROGRAMS_TO_INSPECT = 200
+
+
+def definitions(tests: Iterable[Test]) -> dict[str, str]:
+    """For each entry, a digest of how it is run and judged. Not for one that has no command yet."""
+    described: dict[Recipe, str] = {}
+    parts: dict[str, set[str]] = defaultdict(set)
+    uses = {(t.entry, t.recipe, t.case if t.id == t.entry else None) for t in tests}
+    for entry, recipe, case in uses:
+        if recipe.command.argv:
+            if recipe not in described:
+                described[recipe] = _digest(_described(recipe))
+            parts[entry].add(f"{described[recipe]} {case}")
+    return {entry: _digest(sorted(found)) for entry, found in parts.items()}
+
+
+def programs(recipe: Recipe) -> list[str]:
+    """Also those behind a launcher or an interpreter. Other arguments may be the test's output."""
+    command = recipe.command
+    words = wrapped([one for one in command.launchers if one is not command.mpi], command.argv)
+    paths = [os.path.join(command.cwd or "", word) for word in words]
+    files = filter(os.path.isfile, dict.fromkeys([*paths, recipe.program]))
+    return [path for path in files if path.endswith(SCRIPT_SUFFIXES) or os.access(path, os.X_OK)]
+
+
+def libraries(recipes: Iterable[Recipe]) -> set[str]:
+    users = {program: recipe for recipe in recipes for program in programs(recipe)}
+    found: set[bytes] = set()
+    for program, recipe in sorted(users.items())[:MOST_PROGRAMS_TO_INSPECT]:
+        env = child_environment((*recipe.command.env, ("LD_PRELOAD", None)))
+        with suppress(ProctorError):
+            found.update(LIBRARY.findall(tools.run(["ldd", program], env=env, timeout=30).stdout))
+        preloaded = child_environment(recipe.command.env).get("LD_PRELOAD", "")
+        found.update(filter(os.path.isfile, re.split(b"[ :]", os.fsencode(preloaded))))
+    return set(map(os.fsdecode, found))
+
+
+def stamp(path: str) -> str | None:
+    """Changes whenever the file does, and is cheap."""
+    try:
+        status = os.stat(path)
+    except (OSError, ValueError):
+        return None
+    return f"{status.st_size} {status.st_mtime_ns}"
+
+
+def builds(tests: Iterable[Test]) -> dict[str, str]:
+    """By name, the contents of the test programs and their libraries, apart from the system's."""
+    recipes = {test.recipe.program or test.recipe.command.argv[:1]: test.recipe for test in tests}
+    files = libraries(recipes.values()).union(*map(programs, recipes.values()))
+    found: dict[str, set[str]] = defaultdict(set)
+    for path in files:
+        if not path.startswith((*SYSTEM_FOLDERS, "/bin/", "/usr/bin/")):
+            with suppress(OSError):
+                found[os.path.basename(path)].add(contents(path))
+    return {name: _digest(sorted(digests)) for name, digests in sorted(found.items())}
+
+
+def contents(path: str) -> str:
+    digest = hashlib.sha256()
+    with open(path, "rb") as file:
+        while data := file.read(1 << 20):
+            digest.update(data)
+    return digest.hexdigest()
+
+
+class Stamps:
+    """Notices a program that is replaced while its tests run."""
+
+    def __init__(self) -> None:
+        self.replaced: set[str] = set()
+        self._first: dict[tuple[str, str], str] = {}
+
+    def check(self, test: Test) -> None:
+        command = test.recipe.command
+        path = test.recipe.program or os.path.join(command.cwd or "", *command.argv[:1])
+        # What a test waits for may be meant to build its program anew.
+        key = path, test.entry if test.links.depends or test.links.requires else ""
+        if (
+            (now := stamp(path))
+            and self._first.setdefault(key, now) != now
+            and os.path.isfile(path)
+        ):
+            self.replaced.add(path)
+
+
+def _described(recipe: Recipe) -> object:
+    """Without the hosts, which Slurm assigns anew each time."""
+    command = recipe.command
+    launchers = tuple(
+        replace(one, placement=(), hosts=()) if isinstance(one, Mpi) else one
+        for one in command.launchers
+    )
+    loader = [dict(command.env).get(name, os.environ.get(name)) for name in LOADER_VARIABLES]
+    return replace(recipe, command=replace(command, launchers=launchers)), loader
+
+
+def _digest(value: object) -> str:
+    return hashlib.sha256(ascii(value).encode()).hexdigest()[:16]

@@ -1,0 +1,71 @@
+"""What a plan rests on: history, devices and the settled policies."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from proctor.model.test import ALL_GPUS, Environment, Needs
+from proctor.planning.listings import Listings
+from proctor.planning.planner import Plan, Planner, Preparer
+from proctor.planning.policies import Lessons, Policies
+from proctor.settings.parts import Settings
+from proctor.sources.target import Target
+from proctor.state.history import Memory
+from proctor.state.learning import Learning
+from proctor.state.run_state import RunState
+
+if TYPE_CHECKING:
+    from proctor.support.gpus import Gpus
+
+
+class Groundwork:
+    def __init__(
+        self,
+        targets: list[Target],
+        settings: Settings,
+        past: RunState | None = None,
+        *,
+        is_preview: bool = False,
+    ) -> None:
+        """`past` is the run to resume. A preview touches no device, and history only if asked."""
+        self._targets, self._settings = targets, settings
+        asked = settings.selection
+        self.learning = Learning(Path(settings.reporting.state_dir))
+        self.memory, self.gpus = Memory(), None if is_preview else _find_gpus(settings)
+        if not is_preview or asked.last_failed or asked.rerun_failed:
+            self.learning.catch_up()
+            self.memory = self.learning.recall(target.location for target in targets)
+        listings = Listings(None if is_preview else self.learning.history, self._devices)
+        lessons = Lessons(self.memory.isolated, self.memory.companions)
+        policies = Policies(settings.execution, lessons)
+        self.planner = Planner(targets, asked, policies, listings, self._last_failed(past))
+
+    def plan(self, prepare: Preparer = lambda _, tests: tests, *, relists: bool = False) -> Plan:
+        return self.planner.plan(prepare, self._settings.sources.arguments, relists=relists)
+
+    def _last_failed(self, past: RunState | None) -> dict[str, str | None] | None:
+        """What --last-failed selects, as `Planner` takes it. None if it was not asked for."""
+        asked, memory = self._settings.selection, self.memory
+        whole = [] if asked.last_failed else [t for t in self._targets if t.reruns_with_variables]
+        if not (asked.last_failed or (asked.rerun_failed and len(whole) < len(self._targets))):
+            return None
+        if past:
+            # The interrupted run has changed what failed last.
+            return dict.fromkeys(past.planned)
+        failed = {test_id: memory.synthetic.get(test_id) for test_id in memory.failed}
+        return failed | {test.id: None for target in whole for test in target.tests}
+
+    def _devices(self, needs: Needs) -> Environment:
+        """A listing sees the devices that its cases will."""
+        if (gpus := self.gpus) is None:
+            return ()
+        return gpus.environment(gpus.ids if needs.gpus == ALL_GPUS else gpus.ids[: needs.gpus])
+
+
+def _find_gpus(settings: Settings) -> Gpus | None:
+    if settings.resources.gpus is None or settings.resources.slurm:
+        return None
+    from proctor.support import gpus
+
+    return gpus.find(settings.resources.gpus)

@@ -1,0 +1,71 @@
+"""Turning a batch into the job that runs it."""
+
+import os
+from collections.abc import Callable
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from proctor.execution.jobs import Job
+from proctor.judging.judge import Judge
+from proctor.launchers.commands import selection_of
+from proctor.launchers.listing import framework_of
+from proctor.model.test import NO_LINKS, Environment, Limit, Recipe, Test
+from proctor.model.work import Batch, Purpose
+from proctor.scheduling.capacity import Claim
+
+
+class JobMaker(Struct):
+    judge: Judge
+    listed: Callable[[Recipe], list[str]]
+    is_awaited: Callable[[Test], bool]
+    env: Environment
+    fail_fast: bool
+
+    def make(self, number: int, batch: Batch, claim: Claim) -> tuple[Job, list[Test]]:
+        """Also returns the tests that it took out of the batch, since no selection holds them."""
+        first, recipe = batch.first, batch.first.recipe
+        cases = batch.tests + [replace(first, case=case) for case in reversed(batch.prelude)]
+        selection, taken = selection_of(cases, self.listed(recipe) if first.case else ())
+        batch.tests, surplus = batch.tests[:taken], batch.tests[taken:]
+        is_alone, limit = taken == 1, self._limit(batch)
+        env = self.env + claim.env
+        if recipe.rerun_env and self.judge.has_failed(first):
+            env += recipe.rerun_env
+        if (
+            self.fail_fast
+            and len(batch.tests) > 1
+            and not any(t.policy.retries for t in batch.tests)
+        ):
+            env += framework_of(recipe).stop_at_failure
+        job = Job(
+            number,
+            first.name if len(batch.tests) == 1 else first.suite,
+            recipe,
+            limit,
+            selection,
+            size=taken,
+            watch=self.judge.watch_for(recipe),
+            limit_each_case=bool(first.case) and not (is_alone and limit.includes_startup),
+            env=env,
+            outlets=self._temporary_folder(first) if first.is_split else (),
+            cpus=claim.cpus,
+            keeps_children=bool(first.links.sets_up),
+        )
+        return job, surplus
+
+    def _limit(self, batch: Batch) -> Limit:
+        limit = batch.first.recipe.limit
+        if limit.budget and batch.purpose is Purpose.FIRST_RUN:
+            limit = replace(limit, budget=self.judge.budgets.left(batch.first))
+        if batch.limit and (not limit.own or batch.limit < limit.own):
+            limit = replace(limit, own=batch.limit, includes_startup=False)
+        return limit
+
+    def _temporary_folder(self, case: Test) -> Environment:
+        """Not where the user chose one, or other tests may hand files over in the usual one."""
+        if case.links != NO_LINKS or self.is_awaited(case):
+            return ()
+        given = {**os.environ, **dict(case.recipe.command.env)}
+        own = framework_of(case.recipe).own_temporary_folder
+        return tuple((name, value) for name, value in own if not given.get(name))

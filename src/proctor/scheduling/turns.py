@@ -1,0 +1,41 @@
+"""Batches that must run while no other process of their program does."""
+
+from collections import Counter, defaultdict, deque
+
+from proctor.model.work import Batch
+
+
+class Turns:
+    """They wait for the rest of their program's work, so that no worker idles for them."""
+
+    def __init__(self, is_urgent: bool) -> None:
+        """If they are urgent, the rest waits for them instead."""
+        self.queued: Counter[str] = Counter()
+        self.running: Counter[str] = Counter()
+        self._is_urgent = is_urgent
+        self._waiting: dict[str, deque[Batch]] = defaultdict(deque)
+        self._taken: set[str] = set()
+
+    def __bool__(self) -> bool:
+        return bool(self._waiting or self._taken)
+
+    def wait(self, batch: Batch) -> None:
+        self._waiting[batch.first.recipe.program].append(batch)
+
+    def due(self) -> list[Batch]:
+        found = []
+        for program, batches in list(self._waiting.items()):
+            is_busy = self.running[program] or (self.queued[program] and not self._is_urgent)
+            if not (is_busy or program in self._taken):
+                self._taken.add(program)
+                found.append(batches.popleft())
+                if not batches:
+                    del self._waiting[program]
+        return found
+
+    def end(self, program: str) -> None:
+        self._taken.discard(program)
+
+    def is_closed(self, program: str) -> bool:
+        """To its other processes."""
+        return program in self._taken or (self._is_urgent and program in self._waiting)

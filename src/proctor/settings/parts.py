@@ -1,0 +1,149 @@
+"""What the user asked for, in a part for each stage. Field names are the parser's destinations."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from msgspec import Struct
+from msgspec.structs import asdict
+
+Layer = Mapping[str, Any]
+"""Values by field name. What was not given is absent."""
+
+
+class Sources(Struct, frozen=True, kw_only=True):
+    targets: list[str] = []
+    configs: list[str] = []
+    """Those of `targets` that were given as suite configs, whatever their names."""
+    arguments: list[str] = []
+    """For each test program."""
+    build_config: str | None = None
+    categories: str | None = None
+    components: str | None = None
+    seed: int | None = None
+    resource_spec_file: str | None = None
+    runs_hooks: bool = False
+    """Loading may run a tree's own commands."""
+
+
+class Selection(Struct, frozen=True, kw_only=True):
+    include: str | None = None
+    exclude: str | None = None
+    labels: list[str] = []
+    exclude_labels: list[str] = []
+    filter: str | None = None
+    inherited_filter: str | None = None
+    test_name: str | None = None
+    suite_name: str | None = None
+    tier: str | None = None
+    shard: tuple[int, int] | None = None
+    timings: str | None = None
+    split: bool = False
+    last_failed: bool = False
+    rerun_failed: bool = False
+    only: list[str] = []
+    no_fixture_setup: str | None = None
+    no_fixture_cleanup: str | None = None
+    no_fixture: str | None = None
+
+    @property
+    def case_filter(self) -> str | None:
+        """The flag beats the inherited variable."""
+        return self.inherited_filter if self.filter is None else self.filter
+
+
+class Execution(Struct, frozen=True, kw_only=True):
+    isolate: bool = False
+    isolate_matching: str | None = None
+    timeout: float | None = None
+    retries: int | None = None
+    repeat: tuple[str, int] | None = None
+    fail_fast: bool = False
+    fail_on_flaky: bool = False
+    stop_on_rerun_failure: bool = False
+    skip_unavailable: bool = False
+    resume: bool = False
+    dry_run: bool = False
+    coverage_report: bool = False
+
+
+class Resources(Struct, frozen=True, kw_only=True):
+    jobs: int | None = None
+    gpus: str | None = None
+    jobs_per_gpu: int = 1
+    slurm: int | None = None
+    slurm_args: str = ""
+
+
+class Reporting(Struct, frozen=True, kw_only=True):
+    json: str | None = None
+    junit: str | None = None
+    html: str | None = None
+    verbose: bool = False
+    quiet: bool = False
+    output_on_failure: bool = False
+    state_dir: str = ".proctor"
+    output: str | None = None
+
+
+class Building(Struct, frozen=True, kw_only=True):
+    """For suite configs."""
+
+    no_build: bool = False
+    skip_tests: bool = False
+    overwrite: bool = False
+    report_suffix: str | None = None
+    scope: str = "nightly"
+    build_dir: str | None = None
+    skip_mpi_check: bool = False
+    system: str | None = None
+    mpi_args: str | None = None
+    mpich: bool = False
+
+
+class Query(Struct, frozen=True, kw_only=True):
+    """For the commands that run no suite."""
+
+    tokens: bool = False
+    covers: str | None = None
+    run_folder: str | None = None
+    result_files: list[str] = []
+    same_build: bool = False
+    pattern: str | None = None
+    name: str = ""
+
+
+class Settings(Struct, frozen=True):
+    argv: list[str]
+    sources: Sources
+    selection: Selection
+    execution: Execution
+    resources: Resources
+    reporting: Reporting
+    building: Building
+    query: Query
+
+    def flat(self) -> dict[str, Any]:
+        """What differs from the defaults."""
+        return {
+            name: value for part in PARTS for name, value in changed(getattr(self, part)).items()
+        }
+
+
+PARTS: dict[str, Any] = {
+    name: part for name, part in Settings.__annotations__.items() if name != "argv"
+}
+
+
+def changed(part: Struct) -> dict[str, Any]:
+    usual = asdict(type(part)())
+    return {name: value for name, value in asdict(part).items() if value != usual[name]}
+
+
+def resolve(*layers: Layer) -> Settings:
+    """An earlier layer beats a later one."""
+    given = {name: value for layer in reversed(layers) for name, value in layer.items()}
+    parts = {
+        name: part(**{field: given[field] for field in part.__struct_fields__ if field in given})
+        for name, part in PARTS.items()
+    }
+    return Settings(given.get("argv", []), **parts)

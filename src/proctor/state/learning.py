@@ -1,0 +1,59 @@
+"""Bringing runs into the history, also those that were killed before they could do it."""
+
+import os
+from collections.abc import Iterable, Set
+from contextlib import suppress
+from pathlib import Path
+
+from proctor.model.errors import ProctorError
+from proctor.state import journal
+from proctor.state.history import History, Memory
+from proctor.state.run_state import RunState
+from proctor.support import processes
+
+UNRECORDED = "unrecorded"
+
+
+class Learning:
+    def __init__(self, state_dir: Path) -> None:
+        self.history = History(state_dir)
+        self._unrecorded = state_dir / UNRECORDED
+        self._promise: Path | None = None
+
+    def recall(self, locations: Iterable[str]) -> Memory:
+        memory, *others = map(self.history.recall, locations)
+        for other in others:
+            memory.join(other)
+        return memory
+
+    def promise(self, folder: Path) -> None:
+        """If `record` is never called, `catch_up` finds this run."""
+        link = self._unrecorded / f"{os.getppid()}@{os.uname().nodename}"
+        with suppress(OSError):
+            link.parent.mkdir(exist_ok=True)
+            link.symlink_to(os.path.relpath(folder.resolve(), link.parent.resolve()))
+            self._promise = link
+
+    def record(self, state: RunState, startups: dict[str, float], gone: Set[str]) -> None:
+        for location, results in state.by_location().items():
+            self.history.record(location, results, startups, state.run.started, gone)
+        if self._promise:
+            with suppress(OSError):
+                self._promise.unlink()
+
+    def catch_up(self) -> None:
+        with suppress(OSError, ValueError):
+            for link in sorted(self._unrecorded.iterdir(), key=lambda one: one.lstat().st_mtime):
+                if _has_ended(link):
+                    with suppress(ProctorError):
+                        state = journal.read(link)
+                        for place, results in state.by_location(with_open_failures=True).items():
+                            self.history.record(place, results, {}, state.run.started)
+                    link.unlink()
+
+
+def _has_ended(link: Path) -> bool:
+    """Just after its command was killed, a run still holds its lock, while it ends its tests."""
+    command, _, host = link.name.partition("@")
+    is_killed = host == os.uname().nodename and not processes.is_running(int(command))
+    return is_killed or not journal.is_in_use(link)

@@ -1,0 +1,68 @@
+"""The events of a run. The journal stores them, so fields are only ever added."""
+
+from collections.abc import Iterable
+
+from msgspec import Struct
+
+from proctor.model.results import Process, Result, RunInfo
+from proctor.model.test import Command, Test
+
+
+class Planned(Struct, array_like=True, gc=False):
+    id: str
+    name: str
+    suite: str
+
+
+class Begun(Struct, tag="begun"):
+    """The first record, and the first after each resumption."""
+
+    version: int
+    run: RunInfo
+    fingerprint: dict[str, str]
+    tests: list[Planned]
+    homes: dict[str, str] = {}
+    """The location of each entry that is not the first target's."""
+
+
+class Amended(Struct, tag="amended"):
+    """A fresh listing differed from the one that the run began with."""
+
+    added: list[Planned]
+    removed: list[str]
+
+
+class Judged(Struct, tag="judged", omit_defaults=True):
+    results: list[Result] = []
+    setbacks: list[Result] = []
+    """Failures that are not final yet."""
+    doubts: list[Result] = []
+    """Cases that did not pass, where it is not known yet whether they failed or skipped."""
+    processes: list[Process] = []
+    victims: list[Result] = []
+    """Failures in a process that an earlier one may have poisoned."""
+
+
+class Suspicion(Struct, tag="suspicion"):
+    """A case failed after others in its process."""
+
+    id: str
+    name: str
+    case: str
+    earlier: list[str]
+    command: Command
+    """It selects no case."""
+    limit: float
+    framework: str = "gtest"
+    program: str = ""
+
+
+class Ended(Struct, tag="ended"):
+    run: RunInfo
+
+
+Record = Begun | Amended | Judged | Suspicion | Ended
+
+
+def planned(tests: Iterable[Test]) -> list[Planned]:
+    return [Planned(test.id, test.name, test.suite) for test in tests]

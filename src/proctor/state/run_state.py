@@ -1,0 +1,90 @@
+"""What the events of a run add up to: as they happen, on resuming, and for a later report."""
+
+from collections import defaultdict
+
+from proctor.model.results import Process, Result
+from proctor.model.test import Status, entry_named_by
+from proctor.state.records import Amended, Begun, Judged, Planned, Record, Suspicion
+
+NEVER_STARTED = "the run ended before this test had a verdict"
+
+
+class RunState:
+    def __init__(self, begun: Begun) -> None:
+        self.results: dict[str, Result] = {}
+        self.setbacks: dict[str, Result] = {}
+        self.doubts: dict[str, Result] = {}
+        self.victims: dict[str, Result] = {}
+        self.processes: list[Process] = []
+        self.suspicions: list[Suspicion] = []
+        self._begin(begun)
+
+    def apply(self, record: Record) -> None:
+        if isinstance(record, Judged):
+            self._judge(record)
+        elif isinstance(record, Begun):
+            self._begin(record)
+        elif isinstance(record, Amended):
+            self._amend(record)
+        elif isinstance(record, Suspicion):
+            self.suspicions.append(record)
+        else:
+            self.run = record.run
+
+    @property
+    def is_whole(self) -> bool:
+        return self.planned.keys() <= self.results.keys()
+
+    def in_plan_order(self) -> list[Result]:
+        """Every selected test once, then the failures that are no test's."""
+        tests, known = self.planned, self.setbacks | self.results if self.setbacks else self.results
+        results = [known.get(key) or _never_started(test) for key, test in tests.items()]
+        return results + [result for key, result in known.items() if key not in tests]
+
+    def by_location(self, *, with_open_failures: bool = False) -> dict[str, list[Result]]:
+        """What history is to learn."""
+        results = self.results
+        if with_open_failures:
+            results = self.doubts | self.victims | self.setbacks | results
+        first = self.run.targets[0]
+        if not self._homes:
+            return {first: list(results.values())}
+        homes = {
+            key: self._homes.get(entry_named_by(key, self._homes) or "") for key in self.planned
+        }
+        by_suite = {test.suite: homes[key] for key, test in self.planned.items()}
+        found: dict[str, list[Result]] = defaultdict(list)
+        for key, result in results.items():
+            found[homes.get(key, by_suite.get(result.suite)) or first].append(result)
+        return found
+
+    def _begin(self, begun: Begun) -> None:
+        self.run, self.fingerprint, self._homes = begun.run, begun.fingerprint, begun.homes
+        self.planned = {test.id: test for test in begun.tests}
+        self.results = {
+            key: result
+            for key, result in self.results.items()
+            if result.status is not Status.NOT_RUN and not result.provisional
+        }
+
+    def _amend(self, record: Amended) -> None:
+        self.planned.update((test.id, test) for test in record.added)
+        for key in record.removed:
+            if key not in self.results or not self.results[key].attempts:
+                self.planned.pop(key, None)
+                self.results.pop(key, None)
+
+    def _judge(self, record: Judged) -> None:
+        for result in record.results:
+            self.results[result.id] = result
+        if record.setbacks or record.doubts or record.victims:
+            self.setbacks.update((result.id, result) for result in record.setbacks)
+            self.doubts.update((result.id, result) for result in record.doubts)
+            self.victims.update((result.id, result) for result in record.victims)
+        for process in record.processes:
+            self.processes.append(process)
+            self.run.duration = max(self.run.duration, process.end)
+
+
+def _never_started(test: Planned) -> Result:
+    return Result(test.id, test.name, test.suite, Status.NOT_RUN, 0.0, 0, NEVER_STARTED)

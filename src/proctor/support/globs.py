@@ -1,0 +1,28 @@
+"""Whole-name globs, in which only `*` and `?` are special."""
+
+import re
+from collections.abc import Callable
+
+
+def any_of(patterns: str) -> Callable[[str], bool]:
+    """`patterns` are joined by colons."""
+    names = set(patterns.split(":"))
+    globs = [_regex(name) for name in names if "*" in name or "?" in name]
+    if not globs:
+        return names.__contains__
+    matches = re.compile("|".join(globs), re.DOTALL).match
+    return lambda case: case in names or matches(case) is not None
+
+
+def _regex(glob: str) -> str:
+    from fnmatch import translate
+
+    return translate(glob.replace("[", "[[]"))
+
+
+def matcher(text: str) -> Callable[[str], bool]:
+    """A glob that starts with '-' excludes."""
+    parts = [part for part in text.split(":") if part]
+    wanted = any_of(":".join(part for part in parts if part[0] != "-") or "*")
+    unwanted = any_of(":".join(part[1:] for part in parts if part[0] == "-"))
+    return lambda name: name == text or (wanted(name) and not unwanted(name))
