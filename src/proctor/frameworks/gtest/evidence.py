@@ -14,6 +14,8 @@ NO_CONNECTION = b"Send() can be called only when there is a connection"
 class Evidence(EventParser):
     def finish(self, seen: Testimony, last_output: bytes) -> Trace:
         events, written = self.conclude(), _joined(seen.reports)
+        if not (seen.trusted or seen.began):
+            events = Trace()  # Anybody may have sent them.
         if NO_CONNECTION in last_output:
             cause = "runs its cases twice" if events.passed is not None else "cannot reach loopback"
             events.disturbance = f"GoogleTest aborts when it reports events and {cause}"
