@@ -57,7 +57,7 @@ def listing_command(recipe: Recipe, file: Path) -> Command:
         ("LLVM_PROFILE_FILE", os.devnull),
         ("LSAN_OPTIONS", f"{leak_options}:detect_leaks=0"),
     )
-    return Command(tuple(wrapped(launchers, command.argv)), command.cwd, env)
+    return Command(tuple(wrapped(command.launchers, command.argv)), command.cwd, env)
 
 
 def checked_listing(recipe: Recipe, file: Path, code: int, output: bytes) -> Listing:
