@@ -24,11 +24,11 @@ def local_node(name: str, jobs: int | None, jobs_per_gpu: int, gpus: Gpus | None
     cpus = tuple(sorted(os.sched_getaffinity(0)))
     if jobs is None and gpus:
         jobs = len(gpus.ids) * jobs_per_gpu
-    slots = _within_file_limit(jobs or _usable_cores(len(cpus)))
+    slots = _within_file_limit(jobs or usable_cores(len(cpus)))
     return Node(name, slots, cpus, gpus.ids if gpus else None, jobs_per_gpu)
 
 
-def _usable_cores(allowed: int) -> int:
+def usable_cores(allowed: int) -> int:
     """A container's CPU quota can be far below the cores that it sees."""
     with suppress(OSError, ValueError):
         quota, period = Path("/sys/fs/cgroup/cpu.max").read_text().split()

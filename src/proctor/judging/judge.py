@@ -91,6 +91,7 @@ class Judge:
                 return self._decided()
             outcome = disturbed
         findings = read(batch, outcome)
+        self._ledger.decision.seen = findings.cases
         add_remarks(findings, outcome, self._ledger.decision.warnings, test)
         if findings.strangers and (warning := self._strangers.note(batch, findings, outcome)):
             self._ledger.decision.warnings.append(warning)

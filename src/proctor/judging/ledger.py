@@ -4,6 +4,7 @@ from collections.abc import Iterable
 
 from msgspec import Struct
 
+from proctor.judging.findings import Finding
 from proctor.model.results import Result
 from proctor.model.test import FAILURES, GREEN, Status, Test
 from proctor.model.work import Batch
@@ -25,6 +26,8 @@ class Decision(Struct):
     suspicions: list[tuple[Test, tuple[str, ...]]] = []
     """Cases that failed after others, with those others."""
     batches: list[Batch] = []
+    seen: list[Finding] = []
+    """How each test did in the process that was judged, whatever comes of that."""
     warnings: list[str] = []
 
 

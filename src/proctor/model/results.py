@@ -67,6 +67,15 @@ class Result(Struct, frozen=True, omit_defaults=True, gc=False):
     details: Details | None = None
 
 
+class Place(Struct, omit_defaults=True):
+    """What a node has, or what a process holds of it."""
+
+    node: str
+    slots: int
+    gpus: tuple[str, ...] = ()
+    cores: int = 0
+
+
 class Process(Struct, omit_defaults=True):
     """One process that ran tests. Times are seconds since the start of the run."""
 
@@ -83,12 +92,21 @@ class Process(Struct, omit_defaults=True):
     leaked: tuple[str, ...] = ()
     """Command lines of the children that it left behind."""
     setbacks: tuple[tuple[str, Status], ...] = ()
-    """The id and status of each attempt in it that was not its test's verdict."""
+    """The id and status of each attempt in it that gave no verdict at once."""
     purpose: str = ""
     """`rerun`, `halving` or `recheck`, unless it was its tests' first run."""
     ranks: int = 0
     cases: int = 0
     """How many it was seen to run."""
+    waited: float = 0.0
+    """How long it waited warm, before `start`."""
+    slots: int = 1
+    elsewhere: tuple[Place, ...] = ()
+    """What it held on further nodes."""
+    spread: int = 0
+    """Of a whole entry: how many of its processes could run at once, if it were split."""
+    case_names: dict[str, str] = {}
+    """In a batch, the case of each test that has another name."""
 
 
 class Shard(Struct):
@@ -115,6 +133,7 @@ class RunInfo(Struct, kw_only=True):
     cwd: str = ""
     host: str = ""
     jobs: int = 1
+    nodes: list[Place] = []
     folder: str = ""
     version: str = ""
     pinned: list[str] = []

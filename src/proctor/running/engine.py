@@ -20,6 +20,7 @@ from proctor.reports.console import Running
 from proctor.running import artifacts
 from proctor.running.fixtures import Fixtures
 from proctor.running.jobs import JobMaker
+from proctor.running.processes import process_of
 from proctor.running.recorder import Recorder
 from proctor.running.relisting import Relisting
 from proctor.scheduling.scheduler import Launch, Scheduler
@@ -170,21 +171,11 @@ class Engine:
             self._scheduler.capacity.set_spec(spec)
             self._scheduler.reconsider()
         decision = self._judge.judge(work, outcome)
-        self._apply(decision, [self._process(flight, work, outcome, decision)])
-
-    def _process(
-        self, flight: _Flight, batch: Batch, outcome: Outcome, decision: Decision
-    ) -> Process:
-        claim, start = flight.launch.grant.claims[0], flight.started - self._epoch
-        open_ = (*decision.setbacks, *decision.doubts, *decision.victims)
-        return Process(
-            outcome.number, flight.job.label, claim.worker, round(start, 4),
-            round(start + outcome.seconds, 4), len(batch.tests), round(outcome.startup, 4),
-            outcome.node, claim.gpus, tuple(outcome.leaked),
-            tuple([(one.id, one.status) for one in open_ if one.process == outcome.number]),
-            "" if batch.purpose is Purpose.FIRST_RUN else batch.purpose.name.lower(),
-            len(outcome.ranks), len(outcome.cases_run),
-        )  # fmt: skip
+        start, capacity = flight.started - self._epoch, self._scheduler.capacity
+        process = process_of(
+            flight.job, work, flight.launch.grant, start, outcome, decision, capacity
+        )
+        self._apply(decision, [process])
 
     def _reconcile(self, work: ListCases, outcome: Outcome) -> None:
         if outcome.stop is Stop.NODE_LOST:

@@ -8,11 +8,12 @@ from contextlib import closing
 from proctor import __version__
 from proctor.backends.base import Backend
 from proctor.backends.local import LocalBackend
+from proctor.backends.machine import usable_cores
 from proctor.execution import guard
 from proctor.judging.judge import Judge
 from proctor.judging.ledger import Decision
 from proctor.model.errors import ExitCode, Interrupted, NothingSelected, ProctorError
-from proctor.model.results import Report, Result, RunInfo, is_red, make_report
+from proctor.model.results import Place, Report, Result, RunInfo, is_red, make_report
 from proctor.model.test import Environment, Test
 from proctor.planning import identity
 from proctor.planning.missing import GONE
@@ -136,6 +137,10 @@ class Session:
             spans_nodes = bool(self._settings.resources.slurm)
             capacity = Capacity(backend.nodes, resources_of(self._targets), spans_nodes)
             planner, memory, info.jobs = ground.planner, ground.memory, capacity.slots
+            info.nodes = [
+                Place(node.name, node.slots, node.gpus or (), usable_cores(len(node.cpus)))
+                for node in backend.nodes
+            ]
             in_order = capacity.slots == 1 and any(target.ordered for target in self._targets)
             relisting = Relisting(plan, planner, self._folder, in_order)
             listings = relisting.tasks()

@@ -9,7 +9,16 @@ from msgspec.structs import replace
 
 from proctor import __version__
 from proctor.model.errors import ExitCode
-from proctor.model.results import Process, Report, Result, RunInfo, Shard, is_red, make_report
+from proctor.model.results import (
+    Place,
+    Process,
+    Report,
+    Result,
+    RunInfo,
+    Shard,
+    is_red,
+    make_report,
+)
 from proctor.model.test import FAILURES, Status
 
 NAMES_SHOWN = 5
@@ -54,6 +63,7 @@ def merge(parts: Sequence[Part], fail_on_flaky: bool = False, same_build: bool =
         duration=max(run.duration for run in runs),
         targets=runs[0].targets,
         jobs=sum(run.jobs for run in runs),
+        nodes=[one for part in parts for one in _places(part, part.report.run.nodes)],
         version=__version__,
         pinned=runs[0].pinned,
         errors=errors,
@@ -163,7 +173,8 @@ def _joined(parts: Sequence[Part]) -> tuple[list[Result], list[Process]]:
                 process,
                 number=process.number + first_number,
                 worker=process.worker + first_worker,
-                node=_lane(part, process),
+                node=_lane(part, process.node),
+                elsewhere=_places(part, process.elsewhere),
             )
             for process in part.report.processes
         )
@@ -172,9 +183,13 @@ def _joined(parts: Sequence[Part]) -> tuple[list[Result], list[Process]]:
     return list(tests.values()), processes
 
 
-def _lane(part: Part, process: Process) -> str | None:
+def _places(part: Part, places: Iterable[Place]) -> tuple[Place, ...]:
+    return tuple(replace(place, node=_lane(part, place.node) or "") for place in places)
+
+
+def _lane(part: Part, node: str | None) -> str | None:
     shard = part.report.run.shard
-    return f"shard {shard.index} {process.node or ''}".strip() if shard else process.node
+    return f"shard {shard.index} {node or ''}".strip() if shard else node
 
 
 def _results(part: Part) -> Iterator[Result]:

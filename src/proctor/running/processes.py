@@ -1,0 +1,48 @@
+"""The record of a process that has been judged, for the timeline."""
+
+from proctor.execution.jobs import Job
+from proctor.judging.ledger import Decision
+from proctor.model.evidence import Outcome
+from proctor.model.results import Place, Process
+from proctor.model.test import Status
+from proctor.model.work import Batch, Purpose
+from proctor.planning.sharing import can_split
+from proctor.scheduling.capacity import Capacity, Grant
+
+
+def process_of(
+    job: Job,
+    batch: Batch,
+    grant: Grant,
+    start: float,
+    outcome: Outcome,
+    decision: Decision,
+    capacity: Capacity,
+) -> Process:
+    claim, *others = grant.claims
+    cases = len(outcome.cases_run)
+    process = Process(
+        outcome.number, job.label, claim.worker, round(start, 4), round(start + outcome.seconds, 4),
+        len(batch.tests), round(outcome.startup, 4), outcome.node, claim.gpus,
+        tuple(outcome.leaked), _open_attempts(outcome.number, decision),
+        "" if batch.purpose is Purpose.FIRST_RUN else batch.purpose.name.lower(),
+        len(outcome.ranks), cases, slots=claim.slots,
+    )  # fmt: skip
+    if others:
+        process.elsewhere = tuple(Place(one.node, one.slots, one.gpus) for one in others)
+    if cases > 1 and can_split(batch.first):
+        process.spread = capacity.width(grant.needs)
+    if len(batch.tests) > 1:
+        process.case_names = {t.name: t.case for t in batch.tests if t.case and t.case != t.name}
+    return process
+
+
+def _open_attempts(number: int, decision: Decision) -> tuple[tuple[str, Status], ...]:
+    settled = {result.id for result in decision.results if result.process == number}
+    attempts = {
+        one.test.id: one.verdict.status for one in decision.seen if one.test.id not in settled
+    }
+    for result in (*decision.setbacks, *decision.doubts, *decision.victims):
+        if result.process == number:
+            attempts[result.id] = result.status
+    return tuple(attempts.items())
