@@ -10,15 +10,28 @@ from proctor.model.results import Result
 from proctor.model.test import Status
 from proctor.reports.logs import read_excerpt
 from proctor.reports.outcome import never_started
-from proctor.reports.text import headline
+from proctor.reports.text import clip, printable
 
 PLACE = r"(?<!\S)\S+\.[A-Za-z+]+:\d+"
-VARYING = r"0x[0-9a-f]+|\d+\.\d+|\d{4,}"
-COMPLAINT = r"(?i)error|fail|fatal|assert|exception|what\(\)|fault\b"
+FOLDER_OF_PLACE = r"(?<!\S)\S*/(?=[^/\s]+\.[A-Za-z+]+:\d+)"
+VARYING = r"0x[0-9a-f]+|\d+\.\d+|\d{4,}|==\d+==|\branks? \d[\d, -]*"
+# A line of an earlier kind explains more than any line of a later one.
+COMPLAINTS = (
+    r"^SUMMARY: \w+Sanitizer",
+    r"Sanitizer: |what\(\): |Assertion `|AssertionError|Memory access fault",
+    r"(?i)\b(?:fatal|panic)|terminate called",
+    r"(?i)(?:error|exception)\b ?[:\]]",
+    r"(?i)error|fail|assert|exception|fault\b|\babort|\bcannot |\bcould not |\bunable to ",
+)
+ALL_IS_WELL = (
+    r"(?i)\b(?:0|no|zero|without) (?:\w+ )?(?:error|fail|fatal|assert|exception)\w*(?: errors?)?"
+    r"|(?:fatal )?(?:error|fail|fatal)[\w ]{0,20}[:=] *(?:0|none|false)(?![\w-]|\.\d)"
+)
 GOOGLETEST_BANNER = r"\[[ =A-Z-]{10}\]|Note: Google Test|\s*\d+ FAILED TEST"
 LOGS_CONSULTED = 2000
 LOG_BYTES = 8000
 LINE_WIDTH = 400
+TITLE_WIDTH = 200
 
 
 class Cause(NamedTuple):
@@ -33,19 +46,33 @@ def group_by_cause(failed: Iterable[Result], folder: str) -> list[Cause]:
         line, clue = result.message[:LINE_WIDTH].partition("\n")[0], ""
         vague = result.status is not Status.TIMEOUT and not re.search(PLACE, line)
         if vague and result.log and index < LOGS_CONSULTED:
-            clue = _first_complaint(Path(folder, result.log))
+            clue = _complaint(Path(folder, result.log))
         key = (result.status, _signature(result, f"{line} {clue}"))
         if key not in causes:
-            title = headline(f"{line}: {clue}" if clue else result.message, 200)
-            causes[key] = Cause(title or result.status.value, [])
+            heading = title(f"{line}: {clue}" if clue else result.message)
+            causes[key] = Cause(heading or result.status.value, [])
         causes[key].failures.append(result)
     return list(causes.values())
 
 
-def _first_complaint(log: Path) -> str:
+def title(message: str) -> str:
+    """The start of a message on one line, which still shows where its own lines end."""
+    text = re.sub(FOLDER_OF_PLACE, "", printable(message[: 4 * TITLE_WIDTH]))
+    lines = filter(None, (" ".join(line.split()) for line in text.split("\n")))
+    return clip(" · ".join(lines).replace(": · ", ": "), TITLE_WIDTH)
+
+
+def _complaint(log: Path) -> str:
     lines = read_excerpt(log, LOG_BYTES).split("\n") if os.path.exists(log) else []
-    own = (line[:LINE_WIDTH] for line in lines if not re.match(GOOGLETEST_BANNER, line))
-    return next((line for line in own if re.search(COMPLAINT, line)), "")
+    own = dict.fromkeys(line[:LINE_WIDTH] for line in lines)
+    any_kind = re.compile("|".join(kind.removeprefix("(?i)") for kind in COMPLAINTS), re.IGNORECASE)
+    suspects = [
+        (line, re.sub(ALL_IS_WELL, "", line))
+        for line in own
+        if any_kind.search(line) and not re.match(GOOGLETEST_BANNER, line)
+    ]
+    found = (line for kind in COMPLAINTS for line, rest in suspects if re.search(kind, rest))
+    return next(found, "")
 
 
 def _signature(result: Result, line: str) -> str:

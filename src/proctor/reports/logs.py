@@ -4,33 +4,78 @@ from pathlib import Path
 
 from proctor.reports.text import clip, printable
 
+# What marks the place of a failure, surest first. Plain strings, since a log has megabytes.
+ASSERTIONS = (
+    ": Failure\n", ": FAILED:\n", " ERROR: CHECK", " ERROR: REQUIRE", "Sanitizer: ", "Assertion `",
+    "AssertionError", "  what():  ", "terminate called ", "Memory access fault",
+)  # fmt: skip
+FATAL_ERRORS = (": runtime error: ", "FATAL", "Fatal", "fatal", "ERROR:", "Error:", "error:")
+SEARCHED_BYTES = 16 << 20
+
+
+def find_trouble(text: str) -> int | None:
+    """The offset of the first assertion, or else of the first error that seems to matter most."""
+    for marks in (ASSERTIONS, FATAL_ERRORS):
+        if found := [offset for mark in marks if (offset := text.find(mark)) >= 0]:
+            return min(found)
+    return None
+
+
+def kept_ranges(size: int, limit: int, trouble: int | None) -> list[tuple[int, int]]:
+    """Of bytes or lines: the start, the end, and what is around the trouble; `limit` in all."""
+    if size <= limit:
+        return [(0, size)]
+    head, middle, before = limit // 4, limit // 3, limit // 12
+    tail = limit - head
+    if trouble is None or trouble - before >= size - tail:
+        return [(0, head), (size - tail, size)]
+    end = (size - tail + middle, size)
+    if trouble - before <= head:
+        return [(0, head + middle), end]
+    return [(0, head), (trouble - before, trouble - before + middle), end]
+
+
+def excerpt(data: bytes, limit: int) -> str:
+    trouble = find_trouble(data.decode("latin-1")) if len(data) > limit else None
+    kept, reached = b"", 0
+    for start, end in kept_ranges(len(data), limit, trouble):
+        kept += _gap(start - reached) + data[start:end]
+        reached = end
+    return _text(kept)
+
 
 def read_excerpt(path: Path, limit: int) -> str:
-    """About `limit` bytes of a file: its start, and more of its end, where the failure is."""
+    """About `limit` bytes of a file."""
     try:
         size = path.stat().st_size
         if not path.is_file():
             return ""
         with path.open("rb") as file:
-            if size <= limit:
-                data = file.read(limit)
-            else:
-                head = file.read(limit // 4)
-                file.seek(size - limit + len(head))
-                gap = f"\n[... {size - limit:,} bytes left out ...]\n".encode()
-                data = head + gap + file.read(limit - len(head))
+            if size <= SEARCHED_BYTES:
+                return excerpt(file.read(size), limit)
+            head = file.read(limit // 4)
+            file.seek(max(len(head), size - limit + len(head)))
+            return _text(head + _gap(size - limit) + file.read(limit - len(head)))
     except OSError as error:
         return printable(f"[cannot read {path}: {error.strerror}]")
+
+
+def _gap(size: int) -> bytes:
+    return f"\n[... {size:,} bytes left out ...]\n".encode() if size > 0 else b""
+
+
+def _text(data: bytes) -> str:
     return printable(data.decode(errors="backslashreplace")).rstrip()
 
 
 def shorten(text: str, lines: int, width: int = 1000) -> str:
-    """At most `lines` lines of a text, from its start and its end."""
-    every = text.split("\n")
-    if len(every) > lines:
-        head = lines // 4
-        every = [*every[:head], "[... lines left out ...]", *every[head - lines :]]
-    return "\n".join(clip(line, width) for line in every)
+    """About `lines` lines of a text."""
+    every, offset = text.split("\n"), find_trouble(text)
+    trouble = None if offset is None else text.count("\n", 0, offset)
+    parts = (every[start:end] for start, end in kept_ranges(len(every), lines, trouble))
+    return "\n[... lines left out ...]\n".join(
+        "\n".join(clip(line, width) for line in part) for part in parts
+    )
 
 
 class LogBudget:
