@@ -1,5 +1,5 @@
 /* A stand-in for libnvidia-ml.so.1. NVML_DEVICES has a letter for each device:
-   w is whole, x is lost, and m is partitioned into two MIG instances. */
+   w is whole, o is whole but old and small, x is lost, and m is split into two MIG instances. */
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -40,4 +40,15 @@ int nvmlDeviceGetMaxMigDeviceCount(size_t handle, unsigned* count) {
 int nvmlDeviceGetMigDeviceHandleByIndex(size_t handle, unsigned index, size_t* instance) {
   *instance = handle * INSTANCES + index;
   return index < 2 ? OK : NOT_FOUND;
+}
+
+int nvmlDeviceGetCudaComputeCapability(size_t handle, int* major, int* minor) {
+  *major = devices()[handle - 1] == 'o' ? 7 : 9;
+  *minor = 0;
+  return OK;
+}
+
+int nvmlDeviceGetMemoryInfo(size_t handle, unsigned long long* total) {
+  *total = devices()[handle - 1] == 'o' ? 1ull << 32 : 1ull << 36;
+  return OK;
 }

@@ -1,4 +1,4 @@
-"""No real GPU is used: KFD's topology is a made tree, and NVML is a compiled stand-in."""
+"""No real GPU is used: KFD's topology is a fake tree, and NVML is a compiled stand-in."""
 
 import json
 from collections import Counter
@@ -6,18 +6,28 @@ from collections import Counter
 import pytest
 
 from harness import compile_program
-from proctor.support import gpus
+from proctor.support import gpu_drivers, gpus
 
 ROCR, HIP, CUDA = (f"{name}_VISIBLE_DEVICES" for name in ("ROCR", "HIP", "CUDA"))
+# KFD's gfx_target_version and simd_count.
+MODELS = {
+    None: (0, 0),
+    "gfx90a": (90010, 416),
+    "gfx942": (90402, 1216),
+    "gfx1036": (100306, 4),
+    "gfx1100": (110000, 192),
+}
 
 
-def make_topology(folder, count):
+def make_topology(folder, cards):
     """Nine processor nodes come first, so that the GPUs' numbers do not sort as text."""
-    for node in range(9 + count):
-        lines = [f"simd_count {1216 * (node >= 9)}", f"drm_render_minor {119 + node}"]
+    cards = ["gfx942"] * cards if isinstance(cards, int) else cards
+    for node, card in enumerate([None] * 9 + cards):
+        version, simds = MODELS[card]
         (folder / f"nodes/{node}").mkdir(parents=True)
         (folder / f"nodes/{node}/properties").write_text(
-            "\n".join([*lines, f"unique_id {0xABC0 + node - 9}", ""])
+            f"simd_count {simds}\ngfx_target_version {version}\n"
+            f"drm_render_minor {119 + node}\nunique_id {0xABC0 + node - 9}\n"
         )
     return folder
 
@@ -79,21 +89,54 @@ def test_amd_devices_within_what_is_inherited(seen_by_all, machine, inherited, e
         ("www", "GPU-2", "GPU-2-5f3a"),
         ("wm", None, "GPU-1-5f3a,MIG-200-5f3a,MIG-201-5f3a"),
         ("wm", "MIG-201-5f3a", "MIG-201-5f3a"),
+        ("mw", "1", "GPU-2-5f3a"),
+        ("oww", None, "GPU-2-5f3a,GPU-3-5f3a"),
+        ("oww", "0,1", "0,1"),
     ],
 )
 def test_nvidia_devices(seen_by_all, machine, devices, inherited, expected):
     assert seen_by_all("auto", machine(nvidia=devices) | {CUDA: inherited}) == {CUDA: expected}
 
 
-def test_a_container_numbers_only_the_devices_that_it_can_open(tmp_path, monkeypatch):
-    for name in (ROCR, HIP, CUDA, "HSA_MODEL_TOPOLOGY"):
+@pytest.mark.parametrize("card", ["0", "GPU-1"])
+def test_a_split_card_stands_for_its_instances(proctor, machine, card):
+    run = proctor("doctor", env=machine(nvidia="mw") | {CUDA: card})
+    assert "2 from NVIDIA: MIG-100-5f3a" in run.stdout
+    assert "GPU-2" not in run.stdout
+
+
+@pytest.fixture
+def container(tmp_path, monkeypatch):
+    """This process sees four GPUs in sysfs, and can open the second and the fourth."""
+    for name in (ROCR, HIP, CUDA, "HSA_MODEL_TOPOLOGY", "HSA_OVERRIDE_GFX_VERSION"):
         monkeypatch.delenv(name, raising=False)
-    monkeypatch.setattr(gpus, "KFD_TOPOLOGY", make_topology(tmp_path / "topology", 4))
-    monkeypatch.setattr(gpus, "RENDER_NODES", tmp_path)
-    monkeypatch.setattr(gpus, "_nvml_devices", list)
-    (tmp_path / "renderD129").touch()
-    (tmp_path / "renderD131").touch()
-    assert gpus.find("auto") == gpus.Gpus(("0", "1"), "AMD")
+    cards = ["gfx942", "gfx90a", "gfx942", "gfx90a"]
+    monkeypatch.setattr(gpu_drivers, "KFD_TOPOLOGY", make_topology(tmp_path / "topology", cards))
+    monkeypatch.setattr(gpu_drivers, "KFD_DEVICE", tmp_path / "kfd")
+    monkeypatch.setattr(gpu_drivers, "RENDER_NODES", tmp_path)
+    monkeypatch.setattr(gpu_drivers, "nvidia_cards", list)
+    for name in ("kfd", "renderD129", "renderD131"):
+        (tmp_path / name).touch()
+    return tmp_path
+
+
+def test_a_container_numbers_only_the_devices_that_it_can_open(container):
+    assert gpus.find("auto") == gpus.Gpus(("0", "1"), "AMD", {"0": "gfx90a", "1": "gfx90a"})
+
+
+def test_the_architecture_is_the_one_that_programs_see(container, monkeypatch):
+    assert gpus.architectures() == ["gfx90a"]
+    monkeypatch.setenv("HSA_OVERRIDE_GFX_VERSION", "10.3.0")
+    assert gpus.architectures() == ["gfx1030"]
+    (container / "kfd").unlink()
+    assert gpus.architectures() == []
+
+
+def test_auto_takes_the_most_capable_architecture_and_says_so(proctor, puppet, machine):
+    binary = puppet([f"A.case{number}" for number in range(8)])
+    run = proctor.run(binary, "--gpus", "auto", env=machine(amd=["gfx1036", "gfx1100", "gfx1036"]))
+    assert (run.code, {row.devices for row in binary.ledger()}) == (0, {"1"})
+    assert "1 (gfx1100), and not 0 (gfx1036), 2 (gfx1036)" in run.stderr
 
 
 @pytest.mark.parametrize(
@@ -108,6 +151,19 @@ def test_finding_none_is_an_error(proctor, puppet, machine, amd, inherited):
 
 def test_a_list_is_taken_as_given_and_suits_either_vendor(seen_by_all):
     assert seen_by_all("5, 7", {ROCR: "0", HIP: "0"}) == {ROCR: "5,7", HIP: "0,1", CUDA: "5,7"}
+
+
+@pytest.mark.parametrize(
+    ("installed", "expected"),
+    [
+        ({"amd": 4}, {ROCR: "2,3"}),
+        ({"nvidia": "wwww"}, {CUDA: "2,3"}),
+        ({"amd": 1, "nvidia": "wwww"}, {CUDA: "2,3"}),
+        ({"amd": 4, "nvidia": "wwww"}, {ROCR: "2,3", HIP: "0,1", CUDA: "2,3"}),
+    ],
+)
+def test_a_list_gets_the_variables_of_its_vendor(seen_by_all, machine, installed, expected):
+    assert seen_by_all("2,3", machine(**installed) | {CUDA: "0"}) == expected
 
 
 @pytest.mark.parametrize("option", [" ", "0,,1", "0,00", "all", "-1"])

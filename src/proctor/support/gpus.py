@@ -1,17 +1,16 @@
-"""Finding the GPUs that this process may use, and showing a child only some of them."""
+"""Choosing the GPUs that this process may use, and showing a child only some of them."""
 
 import os
 import re
 from collections.abc import Sequence
-from contextlib import suppress
-from pathlib import Path
-from typing import Any, NamedTuple
+from functools import cache
 
 from msgspec import Struct
 
 from proctor.model.errors import ProctorError
 from proctor.model.test import Environment
-from proctor.support import messages
+from proctor.support import gpu_drivers, messages
+from proctor.support.gpu_drivers import Card
 
 AMD = "AMD"
 NVIDIA = "NVIDIA"
@@ -20,23 +19,17 @@ HIP = "HIP_VISIBLE_DEVICES"
 CUDA = "CUDA_VISIBLE_DEVICES"
 OPENCL = "GPU_DEVICE_ORDINAL"
 
-KFD_TOPOLOGY = Path("/sys/class/kfd/kfd/topology")
-RENDER_NODES = Path("/dev/dri")
 DEVICE_ID = re.compile(r"[0-9]{1,4}|(GPU|MIG)-[\w/-]+", re.ASCII)
 
-
-class _Device(NamedTuple):
-    id: str
-    """What selects it in the vendor's variable."""
-    uuid: str
-    place: str
-    """What tells it from the others. AMD's partitions and older cards share a UUID."""
+_warn_once = cache(messages.warn)
 
 
 class Gpus(Struct, frozen=True):
     ids: tuple[str, ...]
     vendor: str | None = None
-    """None for a list that the user gave."""
+    """None if no driver tells whose devices a list names."""
+    architectures: dict[str, str] = {}
+    """By device, where known. A device that is not in `ids` serves only tests that ask for it."""
 
     def environment(self, devices: Sequence[str]) -> Environment:
         """The variables that make a process see just these devices, numbered from 0."""
@@ -50,56 +43,114 @@ class Gpus(Struct, frozen=True):
         within = ",".join(map(str, range(len(devices))))
         return ((ROCR, chosen), (HIP, within), (CUDA, chosen), (OPENCL, None))
 
+    def describe(self, devices: Sequence[str]) -> str:
+        known = self.architectures
+        return ", ".join(f"{one} ({known[one]})" if one in known else one for one in devices)
+
+    @property
+    def spare(self) -> list[str]:
+        return [device for device in self.architectures if device not in self.ids]
+
 
 def find(option: str) -> Gpus:
     """The devices that `--gpus OPTION` names. There is at least one."""
     if option.strip().lower() != "auto":
-        return _given(option)
-    amd, nvidia = _kfd_devices(), _nvml_devices()
-    found = [
-        Gpus(tuple(device.id for device in devices), vendor)
-        for vendor, devices in ((NVIDIA, _visible(nvidia, CUDA)), (AMD, _visible_amd(amd)))
-    ]
-    # One AMD device beside one from NVIDIA is most likely the processor's built-in graphics.
-    best = max(found, key=lambda gpus: len(gpus.ids))
-    if not best.ids:
+        return listed(_checked_ids(option))
+    amd, nvidia = gpu_drivers.amd_cards(), gpu_drivers.nvidia_cards()
+    found = _by_vendor(amd, nvidia)
+    if not found:
         raise ProctorError(_why_none(len(amd) + len(nvidia)))
-    if all(gpus.ids for gpus in found):
-        messages.warn(
-            f"found both AMD and NVIDIA GPUs and took {best.vendor}'s; "
-            "to choose others, list them, as in --gpus 0,1"
+    best, remedy = found[0], "to choose others, list them, as in --gpus 0,1"
+    if len(found) > 1:
+        _warn_once(f"found both AMD and NVIDIA GPUs and took {best.vendor}'s; {remedy}")
+    if best.spare:
+        _warn_once(
+            f"the GPUs differ, so --gpus auto took the most capable, {best.describe(best.ids)}, "
+            f"and not {best.describe(best.spare)}; {remedy}"
         )
     return best
 
 
-def _given(option: str) -> Gpus:
+def architectures() -> list[str]:
+    """Those of the devices that `--gpus auto` would take, each once; none without a GPU."""
+    found = _by_vendor(gpu_drivers.amd_cards(), gpu_drivers.nvidia_cards())[:1]
+    names = (gpus.architectures.get(device) for gpus in found for device in gpus.ids)
+    return list(dict.fromkeys(filter(None, names)))
+
+
+def listed(ids: Sequence[str]) -> Gpus:
+    """Devices that the user or Slurm named. They are taken as given, whatever the drivers say."""
+    installed = {AMD: gpu_drivers.amd_cards(), NVIDIA: gpu_drivers.nvidia_cards()}
+    named = {
+        vendor: [_named(cards, word) for word in ids]
+        for vendor, cards in installed.items()
+        if cards
+    }
+    vendors = [vendor for vendor, cards in named.items() if len(named) == 1 or all(cards)]
+    if len(vendors) != 1:
+        return Gpus(tuple(ids))
+    [vendor] = vendors
+    cards = [c._replace(id=word) for word, c in zip(ids, named[vendor], strict=True) if c]
+    if vendor == NVIDIA and not _cuda_numbers_as_nvml(installed[NVIDIA]):
+        cards = list(map(_doubt_number, cards))
+    return Gpus(tuple(ids), vendor, _known(cards))
+
+
+def _checked_ids(option: str) -> list[str]:
     ids = [word.strip() for word in option.split(",")]
     if not all(DEVICE_ID.fullmatch(word) for word in ids):
         raise ProctorError(f"--gpus {option!r} is not 'auto' or a list of devices, such as 0,1")
     ids = [str(int(word)) if word.isdigit() else word for word in ids]
     if len(set(ids)) < len(ids):
         raise ProctorError(f"--gpus {option} names a device twice; use --jobs-per-gpu to share one")
-    return Gpus(tuple(ids))
+    return ids
+
+
+def _by_vendor(amd: list[Card], nvidia: list[Card]) -> list[Gpus]:
+    """The better choice comes first."""
+    visible = {NVIDIA: _visible_nvidia(nvidia), AMD: _visible_amd(amd)}
+    found = [_most_capable(cards, vendor) for vendor, cards in visible.items() if cards]
+    # One AMD device beside one from NVIDIA is most likely the processor's built-in graphics.
+    return sorted(found, key=lambda gpus: -len(gpus.ids))
+
+
+def _most_capable(cards: list[Card], vendor: str) -> Gpus:
+    best = max(cards, key=lambda card: card.power).architecture
+    ids = tuple(card.id for card in cards if card.architecture == best)
+    return Gpus(ids, vendor, _known(cards))
+
+
+def _known(cards: list[Card]) -> dict[str, str]:
+    """The architectures that programs are told of."""
+    version = re.fullmatch(r"(\d+)\.(\d+)\.(\d+)", os.getenv("HSA_OVERRIDE_GFX_VERSION", ""))
+    pretended = gpu_drivers.gfx_name(*map(int, version.groups())) if version else ""
+    return {
+        card.id: (card.architecture.startswith("gfx") and pretended) or card.architecture
+        for card in cards
+        if card.architecture
+    }
 
 
 def _why_none(installed: int) -> str:
-    if installed:
-        limits = [
-            f"{name}={os.environ[name]!r}" for name in (ROCR, HIP, CUDA) if name in os.environ
-        ]
+    limits = [f"{name}={os.environ[name]!r}" for name in (ROCR, HIP, CUDA) if name in os.environ]
+    if installed and limits:
         return (
             f"--gpus auto: no GPU is visible, of {installed} installed, under {', '.join(limits)}; "
             f"correct or unset that ({HIP} counts within {ROCR})"
         )
+    if installed:
+        return "--gpus auto found no GPU: MIG is on, with no instance; create one with nvidia-smi"
+    if problem := gpu_drivers.kfd_problem():
+        return f"--gpus auto found no GPU: {problem}"
     return (
-        f"--gpus auto found no GPU: no usable AMD device in {_model_topology() or KFD_TOPOLOGY} "
+        f"--gpus auto found no GPU: no usable AMD device in {gpu_drivers.topology()} "
         "and no NVIDIA device through NVML. Check the driver and your access to its devices, or "
         "list them, as in --gpus 0,1"
     )
 
 
-def _visible_amd(devices: list[_Device]) -> list[_Device]:
-    granted = _visible(devices, ROCR)
+def _visible_amd(cards: list[Card]) -> list[Card]:
+    granted = _visible(cards, ROCR)
     if HIP in os.environ:
         return _visible(granted, HIP)
     # Slurm names the granted devices in both variables, and means the same ones.
@@ -108,93 +159,54 @@ def _visible_amd(devices: list[_Device]) -> list[_Device]:
     return _visible(granted, CUDA)
 
 
-def _visible(devices: list[_Device], variable: str) -> list[_Device]:
+def _visible_nvidia(cards: list[Card]) -> list[Card]:
+    visible = _visible(cards, CUDA)
+    if all(card.instances is None for card in cards):
+        if _cuda_numbers_as_nvml(cards):
+            return visible
+        if CUDA in os.environ:
+            return list(map(_doubt_number, visible))
+    # Only a UUID can name a MIG instance, and CUDA's numbers mean something else beside one.
+    devices = {part.uuid: part for card in visible for part in _parts(card)}
+    return [device._replace(id=uuid) for uuid, device in devices.items()]
+
+
+def _cuda_numbers_as_nvml(cards: list[Card]) -> bool:
+    """By default, CUDA puts the card first that it thinks is the fastest."""
+    alike = len({card.architecture for card in cards}) == 1
+    return alike or os.environ.get("CUDA_DEVICE_ORDER") == "PCI_BUS_ID"
+
+
+def _doubt_number(card: Card) -> Card:
+    """Where the two orders may differ, a number tells nothing about its card."""
+    return card._replace(architecture="", power=0) if card.id.isdigit() else card
+
+
+def _parts(card: Card) -> list[Card]:
+    if card.instances is None:
+        return [card]
+    return [Card(uuid, uuid, uuid, card.architecture, card.power) for uuid in card.instances]
+
+
+def _visible(cards: list[Card], variable: str) -> list[Card]:
     """As in the runtimes, the list ends at the first word that names no further device."""
     if variable not in os.environ:
-        return devices
-    seen: list[_Device] = []
+        return cards
+    seen: list[Card] = []
     for word in os.environ[variable].split(","):
-        device = _named(devices, word.strip())
-        if device is None or any(device.place == other.place for other in seen):
+        card = _named(cards, word.strip())
+        if card is None or any(card.place == other.place for other in seen):
             break
-        seen.append(device)
+        seen.append(card)
     return seen
 
 
-def _named(devices: list[_Device], word: str) -> _Device | None:
+def _named(cards: list[Card], word: str) -> Card | None:
     if not DEVICE_ID.fullmatch(word):
         return None
     if word.isdigit():
-        return devices[int(word)] if int(word) < len(devices) else None
-    matches = [device for device in devices if device.uuid.lower().startswith(word.lower())]
+        return cards[int(word)] if int(word) < len(cards) else None
+    candidates = cards + [part for card in cards if card.instances for part in _parts(card)]
+    matches = [card for card in candidates if card.uuid.lower().startswith(word.lower())]
     # It keeps its UUID, because CUDA may number the devices differently from NVML.
     return matches[0]._replace(id=matches[0].uuid) if len(matches) == 1 else None
-
-
-def _model_topology() -> Path | None:
-    """The topology that ROCm's runtime reads instead of sysfs, under a simulator."""
-    folder = os.environ.get("HSA_MODEL_TOPOLOGY")
-    return Path(folder) if folder else None
-
-
-def _kfd_devices() -> list[_Device]:
-    model = _model_topology()
-    nodes = (model or KFD_TOPOLOGY).glob("nodes/[0-9]*")
-    devices: list[_Device] = []
-    for node in sorted(nodes, key=lambda node: (len(node.name), node.name)):
-        properties = _kfd_properties(node)
-        render_node = RENDER_NODES / f"renderD{properties.get('drm_render_minor')}"
-        # A container shows every node in sysfs. The runtime numbers only those that it can open.
-        if properties.get("simd_count") and (model or os.access(render_node, os.R_OK | os.W_OK)):
-            uuid = f"GPU-{properties.get('unique_id', 0):016x}"
-            devices.append(_Device(str(len(devices)), uuid, node.name))
-    return devices
-
-
-def _kfd_properties(node: Path) -> dict[str, int]:
-    try:
-        text = (node / "properties").read_text(errors="replace")
-    except OSError:
-        return {}
-    return {key: int(value) for key, value in re.findall(r"^(\w+) ([0-9]+)$", text, re.MULTILINE)}
-
-
-def _nvml_devices() -> list[_Device]:
-    import pynvml
-
-    try:
-        pynvml.nvmlInit()
-    except pynvml.NVMLError:
-        return []
-    whole: list[str] = []
-    instances: list[str] = []
-    with suppress(pynvml.NVMLError):
-        for index in range(pynvml.nvmlDeviceGetCount()):
-            # CUDA leaves out a device that is lost or forbidden, too.
-            with suppress(pynvml.NVMLError):
-                handle = pynvml.nvmlDeviceGetHandleByIndex(index)
-                parts = _mig_instances(pynvml, handle)
-                if parts is None:
-                    whole.append(pynvml.nvmlDeviceGetUUID(handle))
-                instances += parts or []
-        pynvml.nvmlShutdown()
-    # Only a UUID can name a MIG instance, and CUDA's indices mean something else beside one.
-    return [
-        _Device(uuid if instances else str(index), uuid, uuid)
-        for index, uuid in enumerate(whole + instances)
-    ]
-
-
-def _mig_instances(pynvml: Any, handle: object) -> list[str] | None:
-    """The UUIDs of the parts of a partitioned device, or None for a whole one."""
-    try:
-        if pynvml.nvmlDeviceGetMigMode(handle)[0] != pynvml.NVML_DEVICE_MIG_ENABLE:
-            return None
-    except pynvml.NVMLError:
-        return None
-    uuids = []
-    for index in range(pynvml.nvmlDeviceGetMaxMigDeviceCount(handle)):
-        with suppress(pynvml.NVMLError):
-            instance = pynvml.nvmlDeviceGetMigDeviceHandleByIndex(handle, index)
-            uuids.append(pynvml.nvmlDeviceGetUUID(instance))
-    return uuids
