@@ -87,6 +87,13 @@ def test_arguments_and_variables(proctor, categorised):
         assert expected in run.stdout
 
 
+@pytest.mark.parametrize("patterns", ["", ", test_patterns: [Deep.*]"])
+def test_a_data_file_goes_to_the_binary(proctor, categorised, patterns):
+    arguments = categorised(one_category(f"test_yaml: smoke.yaml{patterns}"))
+    assert "--yaml smoke.yaml" in proctor("run", *arguments, "--dry-run").stdout
+    assert len(proctor.list(*arguments).tests) == (3 if patterns else len(CASES))
+
+
 def test_a_repeating_category_stays_whole(proctor, categorised):
     arguments = categorised(one_category("test_patterns: [A.*], extra_args: [--gtest_repeat=2]"))
     arguments[0].rewrite(["A.a", "A.b"])
@@ -114,11 +121,11 @@ def test_the_timeout_is_a_budget_for_the_category(proctor, categorised, settings
         (one_category("test_patterns: [A.a]", "execution_settings: {default_timeout: x}"), "'x'"),
         ("test_categories: [quick]", "expected keys"),
         ("tests: {}", "no test_categories"),
-        (one_category("test_patterns: [a], test_labels: [b]"), "dialect B"),
-        (one_category("test_patterns: ['^gemm_.+$']"), "dialect B"),
-        (one_category("regex_includes: [a]"), "dialect C"),
-        (one_category("test_paths: [tests]"), "dialect D"),
-        (one_category("test_patterns: ['[gpu]']"), "dialect Catch2"),
+        (one_category("test_patterns: [a], test_labels: [b]"), "CTest entries by name"),
+        (one_category("test_patterns: ['^gemm_.+$']"), "CTest entries by name"),
+        (one_category("regex_includes: [a]"), "CTest entries by regex"),
+        (one_category("test_paths: [tests]"), "pytest"),
+        (one_category("test_patterns: ['[gpu]']"), "Catch2 tags"),
     ],
 )
 def test_bad_files_and_other_dialects_are_named(proctor, categorised, text, cause):

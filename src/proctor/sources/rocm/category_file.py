@@ -1,14 +1,14 @@
-"""Reading a test_categories.yaml of GoogleTest filters, and naming the other dialects."""
+"""Reading a test_categories.yaml of GoogleTest filters, and naming the other kinds."""
 
-import os
 import re
 import shlex
 from collections.abc import Iterable, Iterator
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from proctor.model.errors import ProctorError
 from proctor.model.test import Environment
-from proctor.sources.documents import reader as documents
+from proctor.sources.rocm import nodes
+from proctor.sources.rocm.nodes import Node
 from proctor.support import messages
 
 DEFAULT_TIMEOUT = 300
@@ -17,13 +17,26 @@ PATTERN = re.compile(r"[\w.*/-]+", re.ASCII)
 GPU_BLOCK = re.compile(r"exclude_gpu_(?P<architecture>.+?)(?:_(?P<system>linux|windows))?")
 
 USE_LABELS = "CMake turns it into labels, so run the build or the payload with --tier alone"
-# Each dialect, what shows it (its own keys, or the form of a pattern), and what to do with it.
+USE_PRESET = "name it as a component's pytest_categories in a --components file"
+# What each other kind of file selects, what shows that (keys, or a pattern's form), and its use.
 OTHER_DIALECTS = (
-    ("D (pytest)", "test_paths|pytest_markers|exclude_markers", None, "run it with pytest"),
-    ("C (rocprofiler-systems)", "(regex|label)_(in|ex)cludes", None, USE_LABELS),
-    ("Catch2", None, r"~?\[[^]]*\]([,~ ]*\[[^]]*\])*", USE_LABELS),
-    ("B (CTest names)", "test_labels|exclude_tests|general_exclude", r".*[\^$|+(].*", USE_LABELS),
+    ("pytest tests", "test_paths|pytest_markers|exclude_markers|runs", None, USE_PRESET),
+    ("CTest entries by regex", "(regex|label)_(in|ex)cludes", None, USE_LABELS),
+    ("Catch2 tags", None, r"~?\[[^]]*\]([,~ ]*\[[^]]*\])*", USE_LABELS),
+    (
+        "CTest entries by name",
+        "test_labels|exclude_tests|general_exclude",
+        r".*[\^$|+(].*",
+        USE_LABELS,
+    ),
 )
+
+TOP_KEYS = ("test_categories", "execution_settings", "exclude_gpu")
+CATEGORY_KEYS = (
+    "test_patterns", "test_yaml", "exclude", "exclude_linux", "exclude_windows", "labels",
+    "extra_args", "description", "test_files",
+)  # fmt: skip
+SETTINGS_KEYS = ("default_timeout", "category_timeouts", "timeout_multiplier", "environment")
 
 
 class Category(NamedTuple):
@@ -45,57 +58,11 @@ class CategoryFile(NamedTuple):
     categories: list[Category]
     gpu_blocks: list[GpuBlock]
     env: Environment
-
-
-class _Node(NamedTuple):
-    """A value in the file, which knows its place for messages."""
-
-    value: Any
-    file: str
-    keys: tuple[str, ...] = ()
-
-    def error(self, problem: str) -> ProctorError:
-        return ProctorError(f"{self.file}: {'.'.join(self.keys) or 'the top level'}: {problem}")
-
-    def members(self) -> dict[str, "_Node"]:
-        if not isinstance(self.value, dict | None):
-            raise self.error("expected keys with values")
-        items = (self.value or {}).items()
-        return {str(k): _Node(value, self.file, (*self.keys, str(k))) for k, value in items}
-
-    def at(self, key: str) -> "_Node":
-        return self.members().get(key) or _Node(None, self.file, (*self.keys, key))
-
-    def words(self) -> Iterator[str]:
-        if isinstance(self.value, list):
-            for item in self.value:
-                yield from self._replace(value=item).words()
-        elif isinstance(self.value, dict):
-            raise self.error("expected text or a list of texts; quote any that holds ': '")
-        elif self.value is not None:
-            if "\0" in str(self.value):
-                raise self.error("remove the NUL character")
-            yield os.fsdecode(str(self.value).encode(errors="replace"))
-
-    def matching(self, form: re.Pattern[str], allowed: str) -> list[str]:
-        words = list(self.words())
-        if wrong := [word for word in words if not form.fullmatch(word)]:
-            raise self.error(f"{wrong[0]!r} may hold only letters, digits and {allowed}")
-        return words
-
-    def patterns(self) -> list[str]:
-        return self.matching(PATTERN, "_.-*/")
-
-    def number(self, default: float) -> float:
-        if self.value is None:
-            return default
-        if not re.fullmatch(r"[0-9]{1,9}(\.[0-9]*)?", str(self.value)):
-            raise self.error(f"{self.value!r} is not a number, 0 or more")
-        return float(self.value)
+    mistakes: list[str]
 
 
 def read(path: str) -> CategoryFile:
-    top = _Node(documents.load(path, keep_spelling=True), path)
+    top = nodes.load(path)
     declared = top.at("test_categories").members()
     if not declared:
         raise top.error("no test_categories are here; give a project's test_categories.yaml")
@@ -109,27 +76,37 @@ def read(path: str) -> CategoryFile:
         [category for category in categories if category.patterns],
         list(_gpu_blocks(top.at("exclude_gpu"))),
         tuple(_variables(settings.at("environment"))),
+        list(_misspelt_keys(top)),
     )
 
 
-def _refuse_other_dialects(top: _Node, declared: dict[str, _Node]) -> None:
+def _misspelt_keys(top: Node) -> Iterator[str]:
+    yield from top.misspelt(TOP_KEYS, likeness=0.9)
+    yield from top.at("execution_settings").misspelt(SETTINGS_KEYS)
+    for category in top.at("test_categories").members().values():
+        yield from category.misspelt(CATEGORY_KEYS)
+    for block in top.at("exclude_gpu").members().values():
+        yield from block.misspelt(("test_patterns", "labels"))
+
+
+def _refuse_other_dialects(top: Node, declared: dict[str, Node]) -> None:
     keys = set(top.members()).union(*(node.members() for node in declared.values()))
     patterns = [word for node in declared.values() for word in node.at("test_patterns").words()]
 
     def any_is(form: str | None, words: Iterable[str]) -> bool:
         return form is not None and any(re.fullmatch(form, word) for word in words)
 
-    for dialect, own_keys, own_patterns, remedy in OTHER_DIALECTS:
+    for selected, own_keys, own_patterns, remedy in OTHER_DIALECTS:
         if any_is(own_keys, keys) or any_is(own_patterns, patterns):
             raise ProctorError(
-                f"{top.file} is in dialect {dialect}, and --categories takes dialect A "
-                f"(GoogleTest filters); {remedy}"
+                f"{top.file} selects {selected}, and --categories takes GoogleTest filters; "
+                + remedy
             )
 
 
-def _category(name: str, node: _Node, settings: _Node) -> Category:
+def _category(name: str, node: Node, settings: Node) -> Category:
     node._replace(value=name).matching(NAME, "_.-")
-    patterns = node.at("test_patterns").patterns()
+    patterns = _patterns(node.at("test_patterns"))
     if dashed := [pattern for pattern in patterns if "-" in pattern]:
         raise node.at("test_patterns").error(
             f"GoogleTest takes what follows the '-' in {dashed[0]!r} as exclusions; "
@@ -138,17 +115,22 @@ def _category(name: str, node: _Node, settings: _Node) -> Category:
     usual = settings.at("default_timeout").number(DEFAULT_TIMEOUT)
     timeout = settings.at("category_timeouts").at(name).number(usual)
     timeout *= settings.at("timeout_multiplier").number(1)
+    data = [word for file in node.at("test_yaml").words() for word in ("--yaml", file)]
     return Category(
         name,
-        patterns,
-        node.at("exclude").patterns() + node.at("exclude_linux").patterns(),
+        patterns or ["*"] * bool(data),
+        _patterns(node.at("exclude")) + _patterns(node.at("exclude_linux")),
         node.at("labels").matching(NAME, "_.-"),
-        _arguments(node.at("extra_args")),
+        data + _arguments(node.at("extra_args")),
         int(timeout) or timeout,
     )
 
 
-def _arguments(node: _Node) -> list[str]:
+def _patterns(node: Node) -> list[str]:
+    return node.matching(PATTERN, "_.-*/")
+
+
+def _arguments(node: Node) -> list[str]:
     words = list(node.words())
     try:
         return shlex.split(words[0]) if isinstance(node.value, str) else words
@@ -156,17 +138,17 @@ def _arguments(node: _Node) -> list[str]:
         raise node.error(f"{str(error).lower()}; correct the quotes, or write a list") from None
 
 
-def _gpu_blocks(blocks: _Node) -> Iterator[GpuBlock]:
+def _gpu_blocks(blocks: Node) -> Iterator[GpuBlock]:
     for name, node in blocks.members().items():
         parts = GPU_BLOCK.fullmatch(name)
         if parts is None:
-            messages.warn(str(node.error("not named exclude_gpu_ARCHITECTURE; skipping it")))
+            messages.warn(node.say("not named exclude_gpu_ARCHITECTURE; skipping it"))
         elif parts["system"] != "windows":
             labels = node.at("labels").matching(NAME, "_.-")
-            yield GpuBlock(parts["architecture"], node.at("test_patterns").patterns(), labels)
+            yield GpuBlock(parts["architecture"], _patterns(node.at("test_patterns")), labels)
 
 
-def _variables(environment: _Node) -> Iterator[tuple[str, str]]:
+def _variables(environment: Node) -> Iterator[tuple[str, str]]:
     for name, node in environment.members().items():
         node._replace(value=name).matching(NAME, "_.-")
         yield name, ";".join(node.words())
