@@ -112,6 +112,12 @@ def plain(rounds: int) -> Iterator[Row]:
     yield from against_ctest("`plain`, `-j2`", workloads.plain(), "-j2", rounds, 2)
 
 
+def frameworks(rounds: int) -> Iterator[Row]:
+    for name in workloads.OTHER_FRAMEWORKS:
+        tree = workloads.other_framework(name)
+        yield from against_ctest(f"`{name}` tree, `-j2`", tree, "-j2", rounds, 6)
+
+
 def device(rounds: int) -> Iterator[Row]:
     binary, tree = workloads.binary("device"), workloads.tree("device")
     # CTest takes half a minute and hardly varies, so it gets one round.
@@ -152,8 +158,7 @@ def startup(rounds: int) -> Iterator[Row]:
     yield slower("`proctor --help`", times["proctor"], "`python -c pass`", times["python"], 4)
 
 
-def real(rounds: int) -> Iterator[Row]:
-    tree, label = workloads.googletest(), "GoogleTest's own suite, `-j2`"
+def real_tree(label: str, tree: Path, rounds: int) -> Iterator[Row]:
     junit = Path("ctest.xml").absolute()
     ours = [PROCTOR, "run", tree, "-j2", "--json", "real.json"]
     theirs = ["ctest", "--test-dir", tree, "-j2", "--output-junit", junit]
@@ -170,6 +175,26 @@ def real(rounds: int) -> Iterator[Row]:
     differences = len(expected.items() ^ passed.items())
     detail = f"{len(expected)} entries, {sum(expected.values())} pass"
     yield Row(label, "verdicts unlike CTest's", detail, differences, None, 0)
+
+
+def selftest(rounds: int) -> Iterator[Row]:
+    tree = workloads.self_test()
+    yield from real_tree("Catch2's SelfTest as entries, `-j2`", tree, rounds)
+
+    call([tree / "SelfTest", "--reporter", "xml::out=own.xml"], codes=(0, 42))
+    call([PROCTOR, "run", tree / "SelfTest", "-j2", "--json", "cases.json"], codes=(0, 1))
+    expected = {
+        (case.get("name"), _catch2_status(case.findall("OverallResult")[0]))
+        for case in ElementTree.parse("own.xml").iter("TestCase")
+    }
+    differences = expected ^ {(test["name"], test["status"]) for test in _results("cases.json")}
+    label, detail = "Catch2's SelfTest as a binary, `-j2`", f"{len(expected)} cases"
+    yield Row(label, "verdicts unlike its own run's", detail, len(differences), None, 0)
+
+
+def real(rounds: int) -> Iterator[Row]:
+    tree = workloads.googletest()
+    yield from real_tree("GoogleTest's own suite, `-j2`", tree, rounds)
 
     unittest, label = tree / "googletest" / "gtest_unittest", "its `gtest_unittest`, `-j2`"
     run = [PROCTOR, "run", unittest, "-j2", "--json", "cases.json"]
@@ -218,8 +243,15 @@ def _results(path: str) -> list[dict[str, str]]:
     return list(json.loads(Path(path).read_bytes())["tests"])
 
 
+def _catch2_status(result: ElementTree.Element) -> str:
+    if result.get("success") != "true":
+        return "failed"
+    return "passed" if result.get("skips") == "0" else "skipped"
+
+
 PARTS: dict[str, Callable[[int], Iterator[Row]]] = {
-    part.__name__: part for part in (tiny, device, plain, huge, startup, slurm, simulation, real)
+    part.__name__: part
+    for part in (tiny, frameworks, device, plain, huge, startup, slurm, simulation, real, selftest)
 }
 
 

@@ -5,7 +5,9 @@ from pathlib import Path
 
 HERE = Path(__file__).resolve().parent
 FOLDER = HERE.parent / ".cache" / "workloads"
-GOOGLETEST_SOURCES = "/usr/src/googletest"
+GOOGLETEST_SOURCES = Path("/usr/src/googletest")
+CATCH2_DEBIAN_SUITE = "trixie"
+"""It has Catch2 3.7.1."""
 
 # Cases, milliseconds of start-up, and the scale of the cases' sleeps in microseconds.
 SYNTHETIC = {
@@ -14,6 +16,27 @@ SYNTHETIC = {
     "huge": (200_000, 0, 0),
     "tenth": (20_000, 0, 0),
 }
+
+# The macro for a `main`, the header, and what goes before a case's name in its entry.
+OTHER_FRAMEWORKS = {
+    "catch2": ("CATCH_CONFIG_MAIN", "catch2/catch.hpp", ""),
+    "doctest": ("DOCTEST_CONFIG_IMPLEMENT_WITH_MAIN", "doctest/doctest.h", "--test-case="),
+}
+
+# A project of its own, since Catch2's tree has no entry for each case.
+SELF_TEST_PROJECT = """
+cmake_minimum_required(VERSION 3.20)
+project(self_test CXX)
+set(CMAKE_CXX_STANDARD 14)
+enable_testing()
+add_subdirectory({source} catch2)
+file(GLOB_RECURSE sources {source}/tests/SelfTest/*.cpp)
+add_executable(SelfTest ${{sources}})
+target_include_directories(SelfTest PRIVATE {source}/tests/SelfTest)
+target_link_libraries(SelfTest Catch2::Catch2WithMain)
+include({source}/extras/Catch.cmake)
+catch_discover_tests(SelfTest)
+"""
 
 
 def case_names(name: str) -> list[str]:
@@ -55,10 +78,38 @@ def plain() -> Path:
     return folder
 
 
+def other_framework(name: str) -> Path:
+    """1,000 empty cases, with an entry for each."""
+    macro, header, flag = OTHER_FRAMEWORKS[name]
+    path, cases = FOLDER / name / name, [f"case {index}" for index in range(1000)]
+    if not path.exists():
+        path.parent.mkdir(parents=True, exist_ok=True)
+        source = f"#define {macro}\n#include <{header}>\n"
+        source += "".join(f'TEST_CASE("{case}") {{ CHECK(true); }}\n' for case in cases)
+        subprocess.run(["g++", "-xc++", "-", "-o", path], input=source, text=True, check=True)
+    entries = (f"add_test([=[{case}]=] [=[{path}]=] [=[{flag}{case}]=])\n" for case in cases)
+    (path.parent / "CTestTestfile.cmake").write_text("".join(entries))
+    return path.parent
+
+
+def self_test() -> Path:
+    """Catch2 3's own cases, as `catch_discover_tests` enters them. The first build takes minutes."""
+    folder = FOLDER / "self-test"
+    if not any(folder.glob("Catch2-*")):
+        fetch = HERE.parent / "scripts" / "from-debian"
+        subprocess.run([fetch, folder, CATCH2_DEBIAN_SUITE, "catch2"], check=True)
+    project = folder / "CMakeLists.txt"
+    project.write_text(SELF_TEST_PROJECT.format(source=next(folder.glob("Catch2-*")).name))
+    return _built(folder, folder / "build")
+
+
 def googletest() -> Path:
     """GoogleTest's own tests and samples. The first build takes minutes."""
-    folder = FOLDER / "googletest"
-    options = ["-GNinja", "-Dgtest_build_tests=ON", "-Dgtest_build_samples=ON"]
-    for step in ["-S", GOOGLETEST_SOURCES, "-B", str(folder), *options], ["--build", str(folder)]:
+    options = "-Dgtest_build_tests=ON", "-Dgtest_build_samples=ON"
+    return _built(GOOGLETEST_SOURCES, FOLDER / "googletest", *options)
+
+
+def _built(source: Path, folder: Path, *options: str) -> Path:
+    for step in ["-S", source, "-B", folder, "-GNinja", *options], ["--build", folder]:
         subprocess.run(["cmake", *step], check=True, stdout=subprocess.DEVNULL)
     return folder

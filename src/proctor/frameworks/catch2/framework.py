@@ -1,0 +1,87 @@
+"""What Catch2 2 and 3 have in common."""
+
+from collections.abc import Sequence
+
+from msgspec.structs import replace
+
+from proctor.frameworks.base import Framework, Parsed, Selection, Words
+from proctor.frameworks.catch2 import specs
+from proctor.frameworks.catch2.arguments import QUERIES, SPEC, Argument, scan, values, words
+from proctor.frameworks.xml_events.joining import joined
+from proctor.frameworks.xml_events.names import folded
+from proctor.frameworks.xml_events.reports import is_file, on_rank
+from proctor.model.test import Command, Watch
+
+SELECTING = frozenset({SPEC, "--input-file", "--shard-count", "--shard-index"})
+REPORTING = frozenset({"--reporter", "--out"})
+
+_ABOUT_THE_WHOLE_RUN = ("--abort", "--abortx", "--premature-exit-guard-file")
+
+
+class Catch2(Framework):
+    title = "Catch2"
+
+    def best_watch(self, arguments: list[Argument]) -> Watch:
+        return Watch.EVENTS
+
+    def parse(self, command: Command) -> Parsed | None:
+        arguments = scan(command.argv)
+        if any(one.option in QUERIES or one.lacks_value for one in arguments):
+            return None
+        selecting = [one for one in arguments if one.option in SELECTING]
+        is_one_spec = len(selecting) == 1 and selecting[0].option == SPEC
+        return Parsed(
+            (command.argv[0], *words(arguments, without=SELECTING)),
+            words(selecting),
+            specs.name_in(selecting[0].words[0]) if is_one_spec else None,
+            self.best_watch(arguments),
+        )
+
+    def select(self, cases: Sequence[str], listed: Sequence[str]) -> Selection:
+        spec, taken = joined(cases, len(listed), specs.spec_of)
+        return Selection((spec,), taken)
+
+    def selection_parts(self, selection: Words) -> list[Words]:
+        parts = specs.alternatives(selection[0]) if len(selection) == 1 else []
+        return [(part,) for part in parts] if all(map(specs.name_in, parts)) else []
+
+    def chosen(self, selection: Words, listed: list[str]) -> list[str]:
+        """The program has applied the selection, so only a part of it needs applying here."""
+        if len(selection) != 1 or selection[0].startswith("-"):
+            return listed
+        name = specs.name_in(selection[0])
+        return listed if name is None else [one for one in listed if folded(one) == folded(name)]
+
+    def comes_along(self, asked: str, other: str) -> bool:
+        return specs.also_selects(asked, other)
+
+    def may_share(self, command: Command) -> bool:
+        return not any(map(_binds_cases, scan(command.argv)))
+
+    def own_report(self, command: Command) -> str | None:
+        return next(filter(is_file, values(scan(command.argv), "--out")), None)
+
+    def without_own_report(self, command: Command) -> Command:
+        if self.own_report(command) is None:
+            return command
+        return replace(command, argv=(command.argv[0], *words(scan(command.argv), REPORTING)))
+
+    def on_ranks(self, command: Command) -> Command:
+        argv = [command.argv[0]]
+        for one in scan(command.argv):
+            argv += self.argument_on_ranks(one)
+        return replace(command, argv=tuple(argv))
+
+    def argument_on_ranks(self, argument: Argument) -> Words:
+        if argument.option == "--out" and argument.value and is_file(argument.value):
+            return "--out", on_rank(argument.value)
+        return argument.words
+
+
+def _binds_cases(argument: Argument) -> bool:
+    if argument.option == "--warn":
+        return argument.value != "NoAssertions"
+    # If that word is a spec after all, its comma would add cases to ours.
+    if argument.may_hide_spec and "," in argument.words[1]:
+        return True
+    return argument.option in _ABOUT_THE_WHOLE_RUN

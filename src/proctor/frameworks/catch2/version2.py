@@ -1,0 +1,64 @@
+"""Catch2 2 has one reporter at a time, and lists its cases only on standard output."""
+
+import re
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from proctor.frameworks.base import Listing, Reader, Words
+from proctor.frameworks.catch2.arguments import Argument, scan, values, words
+from proctor.frameworks.catch2.events import Catch2Reader
+from proctor.frameworks.catch2.framework import REPORTING, Catch2
+from proctor.frameworks.catch2.specs import SPACE
+from proctor.frameworks.xml_events.names import reported
+from proctor.model.test import Command, Watch, Wrapper
+from proctor.support import outlets
+
+_FOR_PEOPLE = {"console", "compact"}
+# High verbosity puts a place after each name, which sets it apart from a banner. The reporters
+# come last, and so prove that the list is whole: the exit code is only a count that stops at 255.
+_LISTING = ("--list-test-names-only", "--verbosity", "high", "--list-reporters")
+_END_OF_LISTING = "Available reporters:\n"
+
+
+class Version2(Catch2):
+    replaces_output = True
+
+    def best_watch(self, arguments: list[Argument]) -> Watch:
+        reporters = set(values(arguments, "--reporter"))
+        taken = values(arguments, "--out") or not reporters <= _FOR_PEOPLE
+        return Watch.EXIT_CODE if taken else Watch.EVENTS
+
+    def listing(self, command: Command, selection: Words, file: Path) -> Command:
+        kept = words(scan(command.argv), REPORTING | {"--verbosity"})
+        into_file = Wrapper(("/bin/sh", "-c", 'exec "$@" >"$0"', str(file)))
+        return replace(
+            command,
+            argv=(command.argv[0], *kept, *selection, *_LISTING),
+            launchers=(*command.launchers, into_file),
+        )
+
+    def read_listing(self, file: Path, code: int) -> Listing | None:
+        try:
+            text = file.read_bytes().decode(errors="surrogateescape")
+        except OSError:
+            return None
+        text, end, _ = text.rpartition(_END_OF_LISTING)
+        if not end or code < 0:
+            return None
+        names = map(_name, re.findall(r"(?m)^(.*)\t@.*:\d+$", text))
+        return Listing(list(dict.fromkeys(names)))
+
+    def observe(self, command: Command, watch: Watch, batch_size: int) -> Command:
+        # The XML reporter refuses any verbosity but the normal one.
+        kept = words(scan(command.argv), {"--reporter", "--durations", "--verbosity"})
+        ours = "--reporter", "xml", "--out", outlets.EVENTS, "--durations", "yes"
+        return replace(command, argv=(command.argv[0], *kept, *ours))
+
+    def reader(self) -> Reader:
+        return Catch2Reader(console_is_off=True)
+
+
+def _name(listed: str) -> str:
+    is_quoted = listed.startswith('"#') and listed.endswith('"')
+    return reported((listed[1:-1] if is_quoted else listed).strip(SPACE))

@@ -1,0 +1,73 @@
+"""Catch2 3 runs our reporter beside the user's."""
+
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from proctor.frameworks.base import Listing, Reader, Words
+from proctor.frameworks.catch2.arguments import Argument, scan, values, words
+from proctor.frameworks.catch2.events import Catch2Reader
+from proctor.frameworks.catch2.framework import REPORTING, Catch2
+from proctor.frameworks.catch2.specs import SPACE
+from proctor.frameworks.xml_events.reports import is_file, on_rank
+from proctor.frameworks.xml_events.tags import Tags, unescaped
+from proctor.model.test import Command, Watch
+from proctor.support import outlets
+
+_OUT = "::out="
+_IN_ORDER = ("--order", "decl")
+"""Newer versions shuffle by default, and no failure after other cases could be repeated."""
+
+
+class Version3(Catch2):
+    def listing(self, command: Command, selection: Words, file: Path) -> Command:
+        arguments = scan(command.argv)
+        kept = words(arguments, REPORTING | {"--verbosity"})
+        ours = "--list-tests", "--reporter", "xml", "--out", str(file)
+        order = _unless_given(arguments, _IN_ORDER)
+        return replace(command, argv=(command.argv[0], *kept, *selection, *ours, *order))
+
+    def read_listing(self, file: Path, code: int) -> Listing | None:
+        try:
+            tags = list(Tags().feed(file.read_bytes()))
+        except OSError:
+            return None
+        ends = [(name, text) for text, closes, name, _, is_empty in tags if closes or is_empty]
+        if code or not ends or ends[-1][0] != b"MatchingTests":
+            return None
+        names = (unescaped(text).strip(SPACE) for name, text in ends if name == b"Name")
+        return Listing(list(dict.fromkeys(names)))
+
+    def observe(self, command: Command, watch: Watch, batch_size: int) -> Command:
+        arguments = scan(command.argv)
+        # Without the second, a process whose cases all skip would exit with 4.
+        wanted: list[Words] = [("--reporter", "console"), ("--allow-running-no-tests",)]
+        if batch_size > 1:
+            # Durations are printed too, so they are left out where a regex may read the output.
+            wanted += [_IN_ORDER, ("--durations", "yes")]
+        ours = _unless_given(arguments, *wanted)
+        return replace(
+            command, argv=(*command.argv, *ours, "--reporter", f"xml{_OUT}{outlets.EVENTS}")
+        )
+
+    def reader(self) -> Reader:
+        return Catch2Reader(console_is_off=False)
+
+    def own_report(self, command: Command) -> str | None:
+        files = map(_destination, values(scan(command.argv), "--reporter"))
+        return next(filter(is_file, files), None) or super().own_report(command)
+
+    def argument_on_ranks(self, argument: Argument) -> Words:
+        spec = argument.value or ""
+        if argument.option == "--reporter" and is_file(file := _destination(spec)):
+            return "--reporter", spec.replace(_OUT + file, _OUT + on_rank(file))
+        return super().argument_on_ranks(argument)
+
+
+def _destination(reporter: str) -> str:
+    return reporter.partition(_OUT)[2].partition("::")[0]
+
+
+def _unless_given(arguments: list[Argument], *wanted: Words) -> Words:
+    given = {one.option for one in arguments}
+    return tuple(word for option in wanted if option[0] not in given for word in option)

@@ -1,0 +1,132 @@
+"""doctest. Our flags carry the prefix `dt-`, which a `main` with options of its own passes over."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from proctor.frameworks.base import Framework, Listing, Parsed, Reader, Selection, Words
+from proctor.frameworks.doctest import filters
+from proctor.frameworks.doctest.arguments import Argument, scan, without
+from proctor.frameworks.doctest.events import DoctestReader
+from proctor.frameworks.xml_events.joining import joined
+from proctor.frameworks.xml_events.reports import is_file, on_rank
+from proctor.frameworks.xml_events.tags import Tags, attribute
+from proctor.model.test import Command, Watch
+from proctor.support import outlets
+
+_SELECTING = frozenset({"test-case", "test-case-exclude", "first", "last"})
+_NARROWING = frozenset({"test-suite", "test-suite-exclude", "source-file", "source-file-exclude"})
+"""These stay in the command, since a name alone would also select its namesakes elsewhere."""
+_OTHER_FILTERS = _NARROWING | {"subcase", "subcase-exclude"}
+_REPORTING = ("reporters", "out")
+
+_NAMES = "--dt-test-case="
+_NAMELESS = "--dt-test-case-exclude=?*"
+_EXACTLY = "--dt-case-sensitive=yes"
+
+
+class Doctest(Framework):
+    title = "doctest"
+    replaces_output = True
+
+    def parse(self, command: Command) -> Parsed | None:
+        arguments = scan(command.argv[1:])
+        if any(one.runs_nothing for one in arguments):
+            return None
+        selection = tuple(one.word for one in arguments if one.sets(_SELECTING))
+        names = _names_filter(selection)
+        return Parsed(
+            (command.argv[0], *(one.word for one in arguments if not one.sets(_SELECTING))),
+            selection,
+            filters.name_in(names) if names else None,
+            Watch.EXIT_CODE if any(map(_takes_the_report, arguments)) else Watch.EVENTS,
+        )
+
+    def listing(self, command: Command, selection: Words, file: Path) -> Command:
+        argv = *without(command.argv, _REPORTING), *selection, "--dt-list-test-cases"
+        return replace(command, argv=(*argv, *_reporting_to(str(file))))
+
+    def read_listing(self, file: Path, code: int) -> Listing | None:
+        try:
+            tags = [(name, found) for _, _, name, found, _ in Tags().feed(file.read_bytes())]
+        except OSError:
+            return None
+        totals = [found for name, found in tags if name == b"OverallResultsTestCases"]
+        if code or len(totals) != 1 or not attribute(totals[0], b"unskipped"):
+            return None
+        names = (attribute(found, b"name") for name, found in tags if name == b"TestCase")
+        return Listing(list(dict.fromkeys(names)))
+
+    def select(self, cases: Sequence[str], listed: Sequence[str]) -> Selection:
+        if not cases[0]:
+            return Selection((_NAMELESS,), 1)
+        named = cases[: cases.index("")] if "" in cases else cases
+        patterns, taken = joined(named, len(listed), filters.pattern_of)
+        return Selection((_NAMES + patterns, _EXACTLY), taken)
+
+    def observe(self, command: Command, watch: Watch, batch_size: int) -> Command:
+        argv, arguments = without(command.argv, _REPORTING), scan(command.argv[1:])
+        if _EXACTLY in argv and any(one.sets(_OTHER_FILTERS) for one in arguments):
+            # It would change what the user's filters match.
+            argv = tuple(word for word in argv if word != _EXACTLY)
+        ours = [*_reporting_to(outlets.EVENTS), "--dt-duration=true"]
+        if any(one.sets(_SELECTING | _NARROWING) for one in arguments):
+            # A case that is filtered out would look just like one that is marked to be skipped.
+            ours.append("--dt-no-skipped-summary=true")
+        return replace(command, argv=(*argv, *ours))
+
+    def reader(self) -> Reader:
+        return DoctestReader()
+
+    def selection_parts(self, selection: Words) -> list[Words]:
+        names = _names_filter(selection)
+        return [(f"--test-case={part}",) for part in filters.patterns_in(names)] if names else []
+
+    def chosen(self, selection: Words, listed: list[str]) -> list[str]:
+        """The program has applied the selection, so only a part of it needs applying here."""
+        patterns = filters.patterns_in(_names_filter(selection) or "*")
+        return filters.matching(patterns[0], listed) if len(patterns) == 1 else listed
+
+    def comes_along(self, asked: str, other: str) -> bool:
+        return filters.also_selects(asked, other)
+
+    def may_share(self, command: Command) -> bool:
+        return not any(one.sets(("abort-after",)) for one in scan(command.argv[1:]))
+
+    def own_report(self, command: Command) -> str | None:
+        return next(filter(None, map(_report_file, reversed(scan(command.argv[1:])))), None)
+
+    def without_own_report(self, command: Command) -> Command:
+        if self.own_report(command) is None:
+            return command
+        return replace(command, argv=without(command.argv, _REPORTING))
+
+    def on_ranks(self, command: Command) -> Command:
+        argv = [command.argv[0]]
+        for one in scan(command.argv[1:]):
+            file = _report_file(one)
+            argv.append(one.word.removesuffix(file) + on_rank(file) if file else one.word)
+        return replace(command, argv=tuple(argv))
+
+
+def _reporting_to(file: str) -> Words:
+    return "--dt-reporters=xml", f"--dt-out={file}", "--dt-quiet=false"
+
+
+def _names_filter(selection: Words) -> str | None:
+    """The value of `--test-case`, if that is all of the selection."""
+    arguments = scan(selection)
+    return arguments[0].value if [one.option for one in arguments] == ["test-case"] else None
+
+
+def _report_file(argument: Argument) -> str | None:
+    return argument.value if argument.option == "out" and is_file(argument.value or "") else None
+
+
+def _takes_the_report(argument: Argument) -> bool:
+    """All reporters write to the same stream."""
+    if argument.sets(_REPORTING):
+        return (argument.option, argument.value) != ("reporters", "console")
+    # Only this spelling beats ours.
+    return argument.word.lstrip("-").startswith("quiet=") and argument.is_on

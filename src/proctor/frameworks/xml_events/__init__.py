@@ -1,0 +1,1 @@
+"""What the frameworks that report through a growing XML document share."""

@@ -1,0 +1,15 @@
+"""The reports that a command asks for itself."""
+
+import os
+
+from proctor.support import outlets
+
+
+def is_file(destination: str) -> bool:
+    """It is no stream, which any number of processes could write to."""
+    return not destination.startswith(("%", "/dev/")) and destination not in ("", "-")
+
+
+def on_rank(path: str) -> str:
+    stem, extension = os.path.splitext(path)
+    return stem + outlets.RANK + extension

@@ -1,0 +1,85 @@
+"""The puppets of Catch2 and doctest, in Debian's versions and conda-forge's newest."""
+
+import os
+import zlib
+from pathlib import Path
+from typing import NamedTuple
+from urllib.parse import quote
+
+import pytest
+
+from harness import CACHE, PROGRAMS, compile_program
+
+
+class Build(NamedTuple):
+    framework: str
+    """Its key in the registry."""
+    environment: str | None = None
+
+    @property
+    def is_doctest(self):
+        return self.framework == "doctest"
+
+    @property
+    def can_skip(self):
+        """A running case can."""
+        return self.framework == "catch2"
+
+    @property
+    def prefix(self):
+        """scripts/test makes the environments with micromamba, which only CI is sure to have."""
+        prefix = CACHE / self.environment if self.environment else Path("/usr")
+        if not prefix.exists() and not os.environ.get("CI"):
+            pytest.skip(f"install micromamba and run scripts/test to get {self.environment}")
+        return prefix
+
+    def program(self):
+        # Only the flags and the source itself tell `compile_program` that something has changed.
+        flags = ["-std=c++17", f"-DSCRIPT={zlib.crc32((PROGRAMS / 'script.h').read_bytes())}"]
+        if self.environment:
+            flags.append(f"-I{self.prefix}/include")
+        if self.is_doctest:
+            return compile_program("doctest_puppet.cpp", *flags, libraries=())
+        if self.framework == "catch2-v2":
+            return compile_program("catch2_puppet.cpp", *flags, "-DVERSION=2", libraries=())
+        libraries = f"-L{self.prefix}/lib", f"-Wl,-rpath,{self.prefix}/lib", "-lCatch2"
+        return compile_program("catch2_puppet.cpp", *flags, "-DVERSION=3", libraries=libraries)
+
+    def selecting(self, spec):
+        return f"--test-case={spec}" if self.is_doctest else spec
+
+    def tag(self, meaning):
+        catch2, doctest = {
+            "hidden": ("[.]", "skip"),
+            "may fail": ("[!mayfail]", "may_fail"),
+            "should fail": ("[!shouldfail]", "should_fail"),
+        }[meaning]
+        return f"tags={doctest if self.is_doctest else catch2}"
+
+
+BUILDS = {
+    "catch2-debian": Build("catch2-v2"),
+    "catch2-newest": Build("catch2", "catch2-newest"),
+    "doctest-debian": Build("doctest"),
+    "doctest-newest": Build("doctest", "doctest-newest"),
+}
+
+ODD_NAMES = [
+    "a,b", "a", "b", "f[x]", "[tag]", "[", "a*", "*a", "*", "a*b", "ab", "why?", "whyy", 'say "so"',
+    '"quoted"', "back\\slash", "\\", "end\\", "\\,", "#1", "~a", "-a", "--help", "exclude:a", ", ~x",
+    " padded ", "naïve ✓", "NAÏVE ✓", "Case", "case", "a<b>&amp;]]>", "tab\there", "bell\a",
+    "\\x07", "byte\udcff", "form\ffeed", "x name=", "[@alias]", "k=v:w",
+]  # fmt: skip
+
+
+def place(name):
+    """A name as a script spells it."""
+    return quote(name, safe="", errors="surrogateescape")
+
+
+def only(*names):
+    return pytest.mark.parametrize("build", names, indirect=True)
+
+
+# What the engine does with a trace is the same for all, so slow tests take one of each reader.
+each_reader = only("catch2-debian", "catch2-newest", "doctest-newest")

@@ -1,0 +1,146 @@
+// The script language of puppet.cpp, for the puppets of other frameworks.
+//
+// A place may hold any byte as %XX, and the ledger keeps that spelling. There are no suites and no
+// global environment, so the only other places are @start and @exit.
+//
+// Further steps:
+//   throw, say=TEXT (to std::cout), fork (a child runs on through the framework, and is waited for)
+// These describe the case, wherever they stand:
+//   name=NAME (instead of the place, so that names can repeat), tags=TAGS, suite=SUITE
+#pragma once
+#include <fcntl.h>
+#include <signal.h>
+#include <sys/stat.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <fstream>
+#include <iostream>
+#include <map>
+#include <set>
+#include <sstream>
+#include <stdexcept>
+#include <string>
+#include <vector>
+
+namespace puppet {
+
+// Each framework's puppet defines these two.
+void fail(const std::string& place);
+void skip(const std::string& place);
+
+struct Case {
+  std::string place, name, tags, suite;
+};
+
+inline std::string program;
+inline std::map<std::string, std::vector<std::string>> script;
+inline std::set<std::string> marks;
+inline std::vector<Case> cases;
+
+inline std::string decoded(const std::string& text) {
+  std::string plain;
+  for (size_t at = 0; at < text.size(); ++at) {
+    const bool escaped = text[at] == '%';
+    plain += escaped ? char(std::stoi(text.substr(at + 1, 2), nullptr, 16)) : text[at];
+    if (escaped) at += 2;
+  }
+  return plain;
+}
+
+inline std::string spaced(std::string text) {
+  for (char& letter : text)
+    if (letter == '+') letter = ' ';
+  return decoded(text);
+}
+
+inline void append(const std::string& path, const std::string& text) {
+  const int file = open(path.c_str(), O_WRONLY | O_CREAT | O_APPEND, 0644);
+  dprintf(file, "%s", text.c_str());
+  close(file);
+}
+
+inline long count_run(const std::string& place) {
+  const std::string path = program + ".runs." + std::to_string(std::hash<std::string>()(place));
+  append(path, "x");
+  struct stat status;
+  stat(path.c_str(), &status);
+  return status.st_size;
+}
+
+inline void leave_daemon(const std::string& pid_file) {
+  const pid_t child = fork();
+  if (child == 0) {
+    setsid();
+    execlp("sleep", "sleep", "600", nullptr);
+  }
+  append(pid_file, std::to_string(child) + "\n");
+}
+
+inline void print(const std::string& text) {
+  fwrite(text.data(), 1, text.size(), stdout);
+  fflush(stdout);
+}
+
+inline void perform(const std::string& place) {
+  for (const std::string& step : script[place]) {
+    const std::string verb = step.substr(0, step.find('='));
+    const std::string value = verb == step ? "" : step.substr(verb.size() + 1);
+    if (verb == "if" && !marks.count(value)) return;
+    if (verb == "unless" && marks.count(value)) return;
+    if (verb == "first" && count_run(place) > std::stol(value)) return;
+    if (verb == "mark") marks.insert(value);
+    if (verb == "unmark") marks.erase(value);
+    if (verb == "fail") return fail(place);
+    if (verb == "skip") return skip(place);
+    if (verb == "throw") throw std::runtime_error(place + " was told to throw");
+    if (verb == "crash") raise(SIGSEGV);
+    if (verb == "exit") _exit(std::stoi(value));
+    if (verb == "sleep") usleep(std::stol(value) * 1000);
+    if (verb == "print") print(spaced(value) + "\n");
+    if (verb == "say") std::cout << spaced(value) << std::endl;
+    if (verb == "flood") print(std::string(std::stol(value) << 20, 'x'));
+    if (verb == "daemon") leave_daemon(value);
+    if (verb == "touch") append(value, std::to_string(getpid()) + "\n");
+    if (verb == "fork") {
+      const pid_t child = fork();
+      if (child == 0) marks.insert("child");
+      else waitpid(child, nullptr, 0);
+    }
+    while (verb == "await" && access(value.c_str(), F_OK)) usleep(5000);
+    while (verb == "hang") pause();
+  }
+}
+
+inline void run(const Case& one) {
+  const char* devices = getenv("ROCR_VISIBLE_DEVICES");
+  if (!devices) devices = getenv("HIP_VISIBLE_DEVICES");
+  if (!devices) devices = getenv("CUDA_VISIBLE_DEVICES");
+  append(program + ".ledger", one.place + " " + std::to_string(getpid()) + " " +
+                                  (devices && *devices ? devices : "-") + "\n");
+  perform(one.place);
+}
+
+inline void start(const char* path) {
+  program = path;
+  std::vector<Case> found;
+  std::ifstream file(program + ".cases");
+  for (std::string line; std::getline(file, line);) {
+    std::istringstream words(line);
+    Case one;
+    if (!(words >> one.place)) continue;
+    one.name = decoded(one.place);
+    for (std::string step; words >> step;) {
+      script[one.place].push_back(step);
+      if (step.rfind("name=", 0) == 0) one.name = decoded(step.substr(5));
+      if (step.rfind("tags=", 0) == 0) one.tags = step.substr(5);
+      if (step.rfind("suite=", 0) == 0) one.suite = step.substr(6);
+    }
+    if (one.place[0] != '@') found.push_back(one);
+  }
+  perform("@start");
+  for (const Case& one : found)
+    if (!marks.count("omit:" + one.place)) cases.push_back(one);
+}
+
+}  // namespace puppet
