@@ -51,6 +51,8 @@ def _by_ctest_rules(test: Test, outcome: Outcome) -> Verdict:
         return ending(outcome)
     if outcome.code == rules.timeout_code:
         return Verdict(Status.TIMEOUT, f"the process exited with code {outcome.code}, a timeout")
+    if outcome.code == rules.finding_code:
+        return Verdict(Status.FAILED, "the memory checker found an error")
     if outcome.code == rules.skip_code:
         return Verdict(Status.SKIPPED, f"it exited with its skip code, {outcome.code}")
     if matched and (pattern := matched.get(Match.SKIPS) or matched.get(Match.SKIP_TAG)):

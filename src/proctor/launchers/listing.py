@@ -11,7 +11,7 @@ from proctor.frameworks.environment import child_environment
 from proctor.frameworks.registry import framework
 from proctor.launchers.base import wrapped
 from proctor.model.errors import ProctorError
-from proctor.model.test import Command, Recipe
+from proctor.model.test import Command, Recipe, Wrapper
 from proctor.support import tools
 
 TIME_LIMIT = 600.0
@@ -46,8 +46,8 @@ def time_limit() -> float:
 def listing_command(recipe: Recipe, file: Path) -> Command:
     """Without MPI's launcher, since all ranks would write the one file."""
     assert recipe.cases
-    mpi = recipe.command.mpi
-    launchers = tuple(one for one in recipe.command.launchers if one is not mpi)
+    wrappers = (one for one in recipe.command.launchers if isinstance(one, Wrapper))
+    launchers = tuple(one for one in wrappers if not one.is_added)
     command = replace(recipe.command, launchers=launchers)
     command = framework_of(recipe).listing(command, recipe.cases.selection, file)
     leak_options = dict(command.env).get("LSAN_OPTIONS", os.environ.get("LSAN_OPTIONS")) or ""

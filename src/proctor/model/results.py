@@ -17,6 +17,8 @@ class Details(Struct, frozen=True, omit_defaults=True):
 
     repeat: str | None = None
     """A shell command that runs the test again, with the tests that it depends on."""
+    command: str | None = None
+    """A shell command that runs its program without proctor."""
     attachments: list[str] = []
     """Paths within the run folder."""
     measurements: dict[str, str] = {}

@@ -39,6 +39,8 @@ class Passage(Enum):
 class Wrapper(Struct, frozen=True, tag=True):
     argv: tuple[str, ...]
     passage: Passage = Passage.SHARED
+    is_added: bool = False
+    """This run put it there, as --wrapper does, so the program can be listed without it."""
 
 
 class Dialect(Enum):
@@ -115,6 +117,8 @@ class Rules(Struct, frozen=True):
     skip_patterns: tuple[str, ...] = ()
     skip_code: int | None = None
     timeout_code: int | None = None
+    finding_code: int | None = None
+    """A memory checker exits with it, so no other rule can excuse it."""
     required_files: tuple[str, ...] = ()
 
     @property

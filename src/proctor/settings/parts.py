@@ -21,6 +21,9 @@ class Sources(Struct, frozen=True, kw_only=True):
     components: str | None = None
     seed: int | None = None
     resource_spec_file: str | None = None
+    preset: str | None = None
+    preset_env: tuple[tuple[str, str | None], ...] = ()
+    interactive_debug_mode: str | None = None
     runs_hooks: bool = False
     """Loading may run a tree's own commands."""
 
@@ -44,6 +47,12 @@ class Selection(Struct, frozen=True, kw_only=True):
     no_fixture_setup: str | None = None
     no_fixture_cleanup: str | None = None
     no_fixture: str | None = None
+    tests_information: str | None = None
+    """CTest's -I."""
+    union: bool = False
+    tests_from_file: str | None = None
+    exclude_from_file: str | None = None
+    no_tests: str | None = None
 
     @property
     def case_filter(self) -> str | None:
@@ -54,6 +63,12 @@ class Selection(Struct, frozen=True, kw_only=True):
 class Execution(Struct, frozen=True, kw_only=True):
     isolate: bool = False
     isolate_matching: str | None = None
+    wrapper: str | None = None
+    test_action: str | None = None
+    no_stacks: bool = False
+    schedule_random: bool = False
+    schedule_random_seed: int | None = None
+    test_load: int = 0
     timeout: float | None = None
     retries: int | None = None
     repeat: tuple[str, int] | None = None
@@ -81,6 +96,7 @@ class Reporting(Struct, frozen=True, kw_only=True):
     verbose: bool = False
     quiet: bool = False
     output_on_failure: bool = False
+    output_log: str | None = None
     state_dir: str = ".proctor"
     output: str | None = None
 
@@ -110,6 +126,9 @@ class Query(Struct, frozen=True, kw_only=True):
     same_build: bool = False
     pattern: str | None = None
     name: str = ""
+    show_only: str | None = None
+    debugger: str | None = None
+    all_ranks: bool = False
 
 
 class Settings(Struct, frozen=True):
