@@ -7,6 +7,7 @@ import sys
 from importlib import import_module
 from typing import Any
 
+from proctor.cli.settings_file import with_settings
 from proctor.execution.guard import guarded
 from proctor.model.errors import ExitCode, Interrupted, ProctorError
 from proctor.support import messages
@@ -32,10 +33,17 @@ def dispatch(command: str, flags: dict[str, Any]) -> int:
 
 def _execute(command: str, flags: dict[str, Any]) -> int:
     try:
+        module = import_module(f"proctor.cli.{command}")
+        try:
+            flags = with_settings(command, flags)
+        except ProctorError:
+            if command in ("run", "merge"):
+                module.remove_old_reports(flags)
+            raise
         flags.setdefault("state_dir", os.environ.get("PROCTOR_STATE_DIR") or ".proctor")
         if {"-", "/dev/stdout"}.intersection(map(flags.get, ("json", "junit", "html"))):
             messages.reserve_stdout()
-        return int(import_module(f"proctor.cli.{command}").execute(flags))
+        return int(module.execute(flags))
     except ProctorError as error:
         messages.error(str(error))
         return error.exit_code

@@ -32,7 +32,7 @@ class RunKeys(NamedTuple):
 
 def settings_of(flags: Layer, *defaults: Layer) -> Settings:
     """A flag beats a variable."""
-    layers = [inherited.from_arguments(flags["arguments"]), flags]
+    layers = [inherited.from_arguments(flags["arguments"]), _for_this_architecture(flags), flags]
     # A failure's repeat command runs in the job's shell, and must not be narrowed again.
     if "only" not in flags:
         if is_therock_job(flags["targets"]) and "shard" not in flags:
@@ -48,6 +48,8 @@ def settings_of(flags: Layer, *defaults: Layer) -> Settings:
 
 
 def load(settings: Settings, notices_to: TextIO) -> list[Target]:
+    if settings.origin.found_file and not settings.reporting.quiet:
+        messages.write(notices_to, _header(settings) + "\n")
     targets = load_targets(settings)
     for target in targets:
         if target.refusal:
@@ -69,6 +71,32 @@ def earlier_run(settings: Settings) -> Path:
         with suppress(ProctorError):
             return folders.last_run(Path(reporting.state_dir), keys.selection)
     return folders.last_run(Path(reporting.state_dir), keys.targets)
+
+
+def _for_this_architecture(flags: Layer) -> Layer:
+    overrides = flags.get("overrides", ())
+    if not any(override.written.arch for override in overrides):
+        return {}
+    from proctor.settings import architecture
+
+    if flags.get("slurm") and not (flags.get("arch") or os.getenv("AMDGPU_FAMILIES")):
+        raise ProctorError(
+            f"{flags['found_file']} has overrides by arch, and the GPUs of Slurm's nodes are not "
+            "known in advance; give --arch"
+        )
+    names = architecture.names(flags.get("arch"))
+    fitting = tuple(override for override in overrides if architecture.fits(override, names))
+    return {"overrides": fitting, "architectures": names}
+
+
+def _header(settings: Settings) -> str:
+    origin = settings.origin
+    facts = [f"Settings: {origin.found_file}"]
+    if origin.profile:
+        facts.append(f"profile {origin.profile}")
+    if origin.architectures is not None:
+        facts.append(f"arch {' '.join(origin.architectures) or 'unknown (give --arch)'}")
+    return ", ".join(facts)
 
 
 def _last_seed(settings: Settings) -> int | None:

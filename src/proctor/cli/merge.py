@@ -15,8 +15,7 @@ from proctor.settings.parts import Layer, Settings, resolve
 
 def execute(flags: Layer) -> int:
     settings = resolve(flags)
-    _spare_shards(settings)
-    files.check_writable(settings)
+    remove_old_reports(flags)
     parts = [Part(file, _read(Path(file))) for file in settings.query.result_files]
     report = merge(parts, settings.execution.fail_on_flaky, settings.query.same_build)
     report.run.command = ["proctor", *settings.argv]
@@ -24,6 +23,12 @@ def execute(flags: Layer) -> int:
     print_summary(report, settings.reporting)
     files.write_reports(report, settings.reporting)
     return report.run.exit_code
+
+
+def remove_old_reports(flags: Layer) -> None:
+    settings = resolve(flags)
+    _spare_shards(settings)
+    files.check_writable(settings)
 
 
 def _spare_shards(settings: Settings) -> None:

@@ -74,6 +74,7 @@ def command_parser(command: str) -> argparse.ArgumentParser:
         parser.usage = "%(prog)s [TARGET...] [options] [-- ARGS FOR GOOGLETEST BINARIES]"
     for add_arguments in ARGUMENTS[command]:
         add_arguments(parser)
+    _settings(parser)
     return parser
 
 
@@ -91,6 +92,14 @@ def _targets(parser: argparse.ArgumentParser) -> None:
     add("--components", metavar="FILE", help="more TheRock components and project presets")
     add("--categories", metavar="FILE", help="apply a test_categories.yaml to a GoogleTest binary")
     add("--seed", type=int, metavar="N", help="the seed for binaries that draw cases at random")
+
+
+def _settings(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument_group("settings").add_argument
+    add("--settings", dest="settings_file", metavar="FILE",
+        help="defaults and overrides (proctor.toml, here or in the source folder)")  # fmt: skip
+    add("--profile", metavar="NAME", help="a profile of that file")
+    add("--arch", metavar="ARCH", help="for overrides (AMDGPU_FAMILIES, else the GPUs')")
 
 
 def _selection(parser: argparse.ArgumentParser) -> None:

@@ -14,9 +14,7 @@ from proctor.support import messages
 
 
 def execute(flags: Layer) -> int:
-    if not flags.get("dry_run"):
-        # First of all, so that no failure below can leave an earlier run's green report in place.
-        check_writable(resolve(flags))
+    remove_old_reports(flags)
     hooks = {"runs_hooks": not flags.get("dry_run")}
     settings = loading.settings_of(flags, inherited.for_a_run(flags), hooks)
     _check_flags(settings)
@@ -31,6 +29,12 @@ def execute(flags: Layer) -> int:
     if settings.building.skip_tests:
         return _only_build_and_cover(targets, settings)
     return _run(targets, settings)
+
+
+def remove_old_reports(flags: Layer) -> None:
+    """First of all, so that no later failure can leave an earlier run's green report in place."""
+    if not flags.get("dry_run"):
+        check_writable(resolve(flags))
 
 
 def _load_beside_imports(settings: Settings) -> list[Target]:

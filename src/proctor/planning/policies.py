@@ -7,6 +7,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from proctor.model.test import Policy, Recipe, Test
+from proctor.planning import overriding
 from proctor.planning.selection import regex
 from proctor.planning.sharing import may_share
 from proctor.settings.parts import Execution
@@ -28,26 +29,57 @@ class Policies:
         self._named: dict[tuple[Recipe, str], str] = {}
         self.limited = cache(self._limited)
         self._tried = cache(self._with_attempts)
+        self._matcher = overriding.Matcher(execution.overrides)
+        self._reachable: dict[str, Test] = {}
+        self.applied: dict[str, overriding.Applied] = {}
+        """By the id of each test that has overrides."""
+
+    def before_splitting(self, entry: Test) -> Test:
+        if not (self._execution.overrides and self._matcher.candidates(entry)):
+            return entry
+        self._reachable[entry.id] = entry
+        applied = self._matcher.of_every_case(entry)
+        return overriding.before_splitting(entry, applied) if applied else entry
 
     def for_entry(self, entry: Test) -> Test:
         """One that is not split."""
-        recipe, policy = self.limited(entry.recipe), self.shared_by_cases(entry)
-        if entry.case and not policy.isolate and self._is_loner(entry, entry.case):
-            policy = replace(policy, isolate=True)
-        return replace(entry, recipe=recipe, policy=policy)
+        test = replace(entry, recipe=self.limited(entry.recipe), policy=self.shared_by_cases(entry))
+        if applied := self._execution.overrides and self._matcher.of_entry(entry):
+            test = self._overridden(test, applied)
+        if test.case and not test.policy.isolate and self._is_loner(test, test.case):
+            return _isolated(test)
+        return test
+
+    def for_resolved(self, test: Test) -> Test:
+        """Its command was not known when it was planned."""
+        applied = self.applied.get(test.id)
+        return overriding.overridden(test, applied) if applied else test
 
     def shared_by_cases(self, entry: Test) -> Policy:
         return self._tried(entry.policy, bool(entry.recipe.rerun_env))
 
     def for_cases(self, cases: list[Test]) -> list[Test]:
         """They have the recipe of `limited`, and the policy of `shared_by_cases`."""
+        if cases and (entry := self._reachable.get(cases[0].entry)):
+            of_case = self._matcher.of_cases(entry)
+            cases = [self._overridden_case(case, of_case(case.name)) for case in cases]
         if self._isolates or self._lessons.companions:
             return list(map(self._for_case, cases))
         return cases
 
+    def _overridden(self, test: Test, applied: overriding.Applied) -> Test:
+        self.applied[test.id] = applied
+        return overriding.overridden(test, applied)
+
+    def _overridden_case(self, case: Test, applied: overriding.Applied) -> Test:
+        if not applied:
+            return case
+        test = self._overridden(case, applied)
+        return _isolated(test) if may_share(case) and not may_share(test) else test
+
     def _for_case(self, test: Test) -> Test:
         if test.policy.isolate or (self._isolates and self._isolates(test.name)):
-            return replace(test, policy=replace(test.policy, isolate=True))
+            return _isolated(test)
         if after := self._lessons.companions.get(test.id):
             return replace(test, policy=replace(test.policy, after=tuple(after)))
         return test
@@ -76,3 +108,7 @@ class Policies:
             policy, retries = replace(policy, only_after_timeout=mode != "until-pass"), times - 1
         retries = max(retries, int(has_rerun_variables))
         return replace(policy, retries=retries, isolate=policy.isolate or asked.isolate)
+
+
+def _isolated(test: Test) -> Test:
+    return replace(test, policy=replace(test.policy, isolate=True))

@@ -9,7 +9,7 @@ from proctor.settings.parts import Settings
 KEPT = (
     "build_config", "components", "categories", "tier", "timeout", "gpus", "resource_spec_file",
     "slurm", "slurm_args", "system", "build_dir", "mpi_args", "jobs_per_gpu", "state_dir",
-    "no_build", "mpich", "skip_mpi_check", "skip_unavailable",
+    "no_build", "mpich", "skip_mpi_check", "skip_unavailable", "settings_file", "profile", "arch",
 )  # fmt: skip
 
 
@@ -17,7 +17,7 @@ class Repeater:
     def __init__(self, settings: Settings, pinned: list[str]) -> None:
         given, sources, flags = settings.flat(), settings.sources, list(pinned)
         for name in KEPT:
-            flag = "--" + name.replace("_", "-")
+            flag = "--" + name.replace("settings_file", "settings").replace("_", "-")
             if name in given and flag not in flags:
                 flags += [flag] if given[name] is True else [flag, str(given[name])]
         self._start = shlex.join(["proctor", "run", *sources.targets, *flags])

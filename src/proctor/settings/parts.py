@@ -6,6 +6,8 @@ from typing import Any
 from msgspec import Struct
 from msgspec.structs import asdict
 
+from proctor.settings.overrides import Override
+
 Layer = Mapping[str, Any]
 """Values by field name. What was not given is absent."""
 
@@ -64,6 +66,19 @@ class Execution(Struct, frozen=True, kw_only=True):
     resume: bool = False
     dry_run: bool = False
     coverage_report: bool = False
+    overrides: tuple[Override, ...] = ()
+
+
+class Origin(Struct, frozen=True, kw_only=True):
+    """Where the defaults and overrides come from."""
+
+    settings_file: str | None = None
+    found_file: str | None = None
+    """The one that was read, named or not."""
+    profile: str | None = None
+    arch: str | None = None
+    architectures: list[str] | None = None
+    """Those that overrides were chosen for. None if no override asks."""
 
 
 class Resources(Struct, frozen=True, kw_only=True):
@@ -121,6 +136,7 @@ class Settings(Struct, frozen=True):
     reporting: Reporting
     building: Building
     query: Query
+    origin: Origin
 
     def flat(self) -> dict[str, Any]:
         """What differs from the defaults."""

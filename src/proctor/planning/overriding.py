@@ -1,0 +1,164 @@
+"""Which overrides a test has, and what they make of it."""
+
+from collections.abc import Callable, Iterable, Sequence
+from functools import cache
+from typing import Any
+
+from msgspec import json
+from msgspec.structs import replace
+
+from proctor.model.test import ALL_GPUS, Expect, Obstacle, Policy, Recipe, Role, Status, Test, Watch
+from proctor.settings.overrides import Changes, Override, each
+from proctor.support import globs
+
+FLAKY_ATTEMPTS = 5
+
+Applied = tuple[Override, ...]
+
+
+class Globs:
+    """As in `--test-name`, but for a thing that goes by several names."""
+
+    def __init__(self, texts: str | list[str] | None) -> None:
+        parts = [part for text in each(texts) for part in text.split(":") if part]
+        self.wanted = [part for part in parts if part[0] != "-"]
+        self.unwanted = [part[1:] for part in parts if part[0] == "-"]
+        self.literal = each(texts)
+        """A name may hold a colon itself."""
+        self._is_wanted = globs.any_of(":".join(self.wanted) or "*")
+        self._is_unwanted = globs.any_of(":".join(self.unwanted))
+
+    def match(self, names: Sequence[str]) -> bool:
+        if not self.literal or any(name in self.literal for name in names):
+            return True
+        is_wanted = not self.wanted or any(map(self._is_wanted, names))
+        return is_wanted and not any(map(self._is_unwanted, names))
+
+
+class Matcher:
+    def __init__(self, overrides: Iterable[Override]) -> None:
+        self.names = {one: Globs(one.written.name) for one in overrides}
+        self._suites = {one: Globs(one.written.suite) for one in self.names}
+        self._labels = {one: Globs(one.written.label) for one in self.names}
+        self._within = cache(self._for_suites_and_labels)
+
+    def candidates(self, entry: Test) -> Applied:
+        """Those that its suite and labels fit. Its cases' suite is its own name."""
+        has_cases = entry.recipe.cases and not entry.case
+        return self._within((entry.suite, entry.name if has_cases else entry.suite), entry.labels)
+
+    def of_entry(self, entry: Test) -> Applied:
+        names = entry.name, entry.case or entry.name
+        return tuple(one for one in self.candidates(entry) if self.names[one].match(names))
+
+    def of_every_case(self, entry: Test) -> Applied:
+        return tuple(one for one in self.of_entry(entry) if not self.names[one].unwanted)
+
+    def of_cases(self, entry: Test) -> Callable[[str], Applied]:
+        candidates = [(one, self.names[one]) for one in self.candidates(entry)]
+        # Most cases of a large program are named by none, and one search shows that.
+        parts = (part for _, g in candidates for part in (*g.wanted, *g.unwanted))
+        is_named = globs.any_of(":".join(parts))
+        usual = tuple(one for one, names in candidates if names.match([entry.name]))
+        literal = {name for _, names in candidates for name in names.literal}
+
+        def of_case(case: str) -> Applied:
+            if not (is_named(case) or case in literal):
+                return usual
+            return tuple(one for one, names in candidates if names.match([case, entry.name]))
+
+        return of_case
+
+    def _for_suites_and_labels(self, suites: Sequence[str], labels: Sequence[str]) -> Applied:
+        return tuple(
+            one
+            for one in self.names
+            if self._suites[one].match(suites) and self._labels[one].match(labels)
+        )
+
+
+def stated(override: Override) -> dict[str, Any]:
+    values = {key: getattr(override.written, key) for key in Changes.__struct_fields__}
+    return {key: value for key, value in values.items() if value is not None}
+
+
+def describe(override: Override) -> str:
+    keys = (f"{key} = {json.encode(value).decode()}" for key, value in stated(override).items())
+    return f"# {override.place}: {', '.join(keys)}"
+
+
+@cache
+def combined(applied: Applied) -> Changes:
+    """A later one wins, key by key and variable by variable."""
+    given: dict[str, Any] = {}
+    for keys in map(stated, applied):
+        if not (keys.get("skip") or keys.get("expect", "pass") != "pass"):
+            keys.pop("reason", None)
+        if "expect" in keys:
+            given.pop("skip", None)
+        given |= keys | {"env": given.get("env", {}) | keys.get("env", {})}
+    return Changes(**given)
+
+
+def before_splitting(entry: Test, applied: Applied) -> Test:
+    """What its listing needs, and what keeps it whole: a verdict on it is none on each case."""
+    changes = combined(applied)
+    if changes.verdict == "exit-code":
+        role = Role.TEST if entry.role is Role.PROGRAM else entry.role
+        return overridden(replace(entry, role=role), applied)
+    if entry.role is not Role.PROGRAM and (changes.skip or changes.expect == "fail"):
+        return overridden(entry, applied)
+    policy = replace(entry.policy, **_given(allow_empty=changes.allow_empty))
+    return replace(entry, recipe=_with_variables(entry.recipe, changes), policy=policy)
+
+
+def overridden(test: Test, applied: Applied) -> Test:
+    """Doing it twice changes nothing more."""
+    changes = combined(applied)
+    skipped = Obstacle(Status.SKIPPED, changes.reason or "") if changes.skip else None
+    recipe, policy = _recipe(test.recipe, applied), _policy(test.policy, applied)
+    return replace(test, recipe=recipe, policy=policy, obstacle=skipped or test.obstacle)
+
+
+@cache
+def _recipe(recipe: Recipe, applied: Applied) -> Recipe:
+    changes, needs, rules = combined(applied), recipe.needs, recipe.rules
+    gpus = ALL_GPUS if changes.gpus == "all" else changes.gpus
+    locks = tuple(dict.fromkeys(needs.locks + each(changes.lock)))
+    patterns = tuple(dict.fromkeys(rules.fail_patterns + each(changes.fail_regex)))
+    recipe = replace(
+        _with_variables(recipe, changes),
+        needs=replace(needs, locks=locks, **_given(serial=changes.serial, gpus=gpus)),
+        rules=replace(rules, fail_patterns=patterns),
+    )
+    if changes.timeout is not None:
+        limit = replace(recipe.limit, own=float(changes.timeout), budget=0.0)
+        recipe = replace(recipe, limit=limit)
+    if changes.verdict == "exit-code" and recipe.cases:
+        recipe = replace(recipe, cases=replace(recipe.cases, watch=Watch.EXIT_CODE))
+    return recipe
+
+
+@cache
+def _policy(policy: Policy, applied: Applied) -> Policy:
+    changes = combined(applied)
+    if changes.expect:
+        policy = replace(policy, expect=Expect(changes.expect), reason=changes.reason or "")
+    retries = changes.retries
+    if retries is None and changes.expect == "flaky":
+        retries = max(policy.retries, FLAKY_ATTEMPTS - 1)
+    if retries is not None:
+        policy = replace(policy, retries=retries, only_after_timeout=False)
+    return replace(policy, **_given(isolate=changes.isolate, allow_empty=changes.allow_empty))
+
+
+def _with_variables(recipe: Recipe, changes: Changes) -> Recipe:
+    if not changes.env:
+        return recipe
+    kept = [pair for pair in recipe.command.env if pair[0] not in changes.env]
+    env = (*kept, *((name, str(value)) for name, value in changes.env.items()))
+    return replace(recipe, command=replace(recipe.command, env=env))
+
+
+def _given(**values: object) -> dict[str, Any]:
+    return {name: value for name, value in values.items() if value is not None}

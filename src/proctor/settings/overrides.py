@@ -1,0 +1,50 @@
+"""An override of the settings file: which tests it is for, and what it changes."""
+
+from typing import Annotated, Literal
+
+from msgspec import Meta, Struct
+
+Text = Annotated[str, Meta(min_length=1)]
+Texts = Text | Annotated[list[Text], Meta(min_length=1)]
+Count = Annotated[int, Meta(ge=0, le=1_000_000)]
+Variable = Annotated[str, Meta(pattern="^[^=]+$")]
+
+
+class Changes(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    """None leaves a test as it is."""
+
+    timeout: Annotated[float, Meta(ge=0, le=1_000_000_000)] | None = None
+    retries: Count | None = None
+    isolate: bool | None = None
+    serial: bool | None = None
+    lock: Texts | None = None
+    gpus: Count | Literal["all"] | None = None
+    env: dict[Variable, str | int] | None = None
+    fail_regex: Texts | None = None
+    skip: bool | None = None
+    expect: Literal["pass", "fail", "flaky"] | None = None
+    reason: Text | None = None
+    allow_empty: bool | None = None
+    verdict: Literal["cases", "exit-code"] | None = None
+    inputs: Text | list[Text] | None = None
+
+
+class Written(Changes, frozen=True, kw_only=True):
+    """Changes to the tests that match all of name, suite, label and arch."""
+
+    name: Texts | None = None
+    suite: Texts | None = None
+    label: Texts | None = None
+    arch: Texts | None = None
+
+
+class Override(Struct, frozen=True, eq=False):
+    place: str
+    """The file and the key, for messages."""
+    folder: str
+    """Its `inputs` are relative to this."""
+    written: Written
+
+
+def each(texts: str | list[str] | None) -> tuple[str, ...]:
+    return (texts,) if isinstance(texts, str) else tuple(texts or ())
