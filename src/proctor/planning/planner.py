@@ -151,7 +151,7 @@ class Planner:
         entries: list[Test] = []
         for target in self._targets:
             if selected := [test for test in target.tests if test.id in needed]:
-                entries += prepare(target, selected)
+                entries += map(self._policies.before_splitting, prepare(target, selected))
         return chosen, entries
 
     def _warn_of_whole_entries(self, entries: list[Test]) -> None:

@@ -3,11 +3,11 @@
 from functools import lru_cache
 
 from proctor.frameworks.registry import framework
-from proctor.model.test import Passage, Recipe, Test
+from proctor.model.test import Expect, Passage, Recipe, Test
 
 
 def can_split(entry: Test) -> bool:
-    if entry.case or entry.obstacle:
+    if entry.case or entry.obstacle or entry.policy.expect is Expect.FAIL:
         return False
     return _is_batchable(entry.recipe) and not _has_duties(entry)
 

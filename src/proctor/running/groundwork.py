@@ -5,7 +5,7 @@ from __future__ import annotations
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from proctor.model.test import ALL_GPUS, Environment, Needs
+from proctor.model.test import ALL_GPUS, Environment, Needs, Test
 from proctor.planning.listings import Listings
 from proctor.planning.planner import Plan, Planner, Preparer
 from proctor.planning.policies import Lessons, Policies
@@ -38,11 +38,15 @@ class Groundwork:
             self.memory = self.learning.recall(target.location for target in targets)
         listings = Listings(None if is_preview else self.learning.history, self._devices)
         lessons = Lessons(self.memory.isolated, self.memory.companions)
-        policies = Policies(settings.execution, lessons)
-        self.planner = Planner(targets, asked, policies, listings, self._last_failed(past))
+        self.policies = Policies(settings.execution, lessons)
+        self.planner = Planner(targets, asked, self.policies, listings, self._last_failed(past))
 
     def plan(self, prepare: Preparer = lambda _, tests: tests, *, relists: bool = False) -> Plan:
         return self.planner.plan(prepare, self._settings.sources.arguments, relists=relists)
+
+    def resolve(self, test: Test) -> Test:
+        """Finds the command of a test that had none when it was planned."""
+        return self.policies.for_resolved(self.planner.target_of[test.entry].resolve(test))
 
     def _last_failed(self, past: RunState | None) -> dict[str, str | None] | None:
         """What --last-failed selects, as `Planner` takes it. None if it was not asked for."""

@@ -10,6 +10,7 @@ from proctor.launchers.listing import framework_of
 from proctor.model.errors import ExitCode
 from proctor.model.test import Test
 from proctor.model.work import group_of
+from proctor.planning.overriding import describe
 from proctor.reports.text import counted, printable
 from proctor.running.groundwork import Groundwork
 from proctor.settings.parts import Settings
@@ -22,12 +23,14 @@ CASES_SHOWN = 20
 def preview(targets: list[Target], settings: Settings) -> int:
     ground = Groundwork(targets, settings, is_preview=True)
     plan = ground.plan(lambda target, tests: target.preview(tests))
+    applied = ground.policies.applied
     groups: dict[Hashable, list[Test]] = defaultdict(list)
     for test in plan.tests:
         shares = test.case and not (test.policy.isolate or test.obstacle)
-        groups[group_of(test) if shares else test.id].append(test)
+        groups[(group_of(test), applied.get(test.id)) if shares else test.id].append(test)
     for tests in groups.values():
-        messages.say(printable("\n  ".join(_describe(tests))))
+        overrides = map(describe, applied.get(tests[0].id, ()))
+        messages.say(printable("\n  ".join([*_describe(tests), *overrides])))
     messages.say(f"{counted(len(plan.tests), 'test')}; this was a dry run, so none ran")
     return ExitCode.OK
 

@@ -157,7 +157,7 @@ class Session:
             job_maker = JobMaker(judge, listed, is_awaited, env, asked.fail_fast)
             parts = Parts(
                 scheduler, backend, judge, job_maker, relisting, Fixtures([*tests, *listings]),
-                recorder, lambda test: planner.target_of[test.entry].resolve(test),
+                recorder, ground.resolve,
             )  # fmt: skip
             info.duration = time.monotonic() - self._epoch
             engine = Engine(parts, asked)
