@@ -4,11 +4,11 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from proctor.model.errors import ProctorError
+from proctor.model.errors import ExitCode, ProctorError
 from proctor.model.result_file import read_report
 from proctor.model.results import Report, Result, amended
 from proctor.planning.shards.merge import Part, merge
-from proctor.reports import files
+from proctor.reports import files, gates
 from proctor.reports.summary import print_summary
 from proctor.settings.parts import Layer, Settings, resolve
 
@@ -18,6 +18,9 @@ def execute(flags: Layer) -> int:
     remove_old_reports(flags)
     parts = [Part(file, _read(Path(file))) for file in settings.query.result_files]
     report = merge(parts, settings.execution.fail_on_flaky, settings.query.same_build)
+    if unmet := list(gates.unmet(report.tests, settings.execution)):
+        report.run.errors += unmet
+        report.run.exit_code = ExitCode.TESTS_FAILED
     report.run.command = ["proctor", *settings.argv]
     report.run.cwd = str(Path.cwd())
     print_summary(report, settings.reporting)

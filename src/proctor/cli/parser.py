@@ -144,10 +144,21 @@ def _execution(parser: argparse.ArgumentParser) -> None:
     add("--repeat", type=values.repeat, metavar="MODE:N",
         help="until-pass, until-fail or after-timeout, as in CTest")  # fmt: skip
     add("--fail-fast", "--stop-on-failure", action="store_true", help="stop at the first failure")
-    add("--fail-on-flaky", action="store_true", help="a flaky test fails the run")
+    add("--max-failures", type=values.count, metavar="N", help="stop after N failures; 0 is never")
+    add("--run-timeout", type=values.seconds, metavar="SECONDS",
+        help="for the whole run, which --resume can finish; 0 is none")  # fmt: skip
+    add("--stop-time", type=values.time_of_day, metavar="HH:MM", help="the same, as a time of day")
     add("--resume", action="store_true", help="finish the last run of this command")
     add("--dry-run", action="store_true", help="print the commands and variables; run no test")
     add("--coverage-report", action="store_true", help="collect and report LLVM coverage")
+
+
+def _gates(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument_group("gates: exit code 1 though no test failed").add_argument
+    add("--min-passed", type=values.count, metavar="N", help="if fewer tests passed")
+    add("--fail-on-skip", type=values.pattern, action="append", metavar="REGEX",
+        help="if a skip's message matches; may be repeated")  # fmt: skip
+    add("--fail-on-flaky", action="store_true", help="if a test is flaky")
 
 
 def _resources(parser: argparse.ArgumentParser) -> None:
@@ -214,7 +225,6 @@ def _report(parser: argparse.ArgumentParser) -> None:
 
 def _merge(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("result_files", nargs="+", metavar="RESULT.json")
-    parser.add_argument("--fail-on-flaky", action="store_true", help="a flaky test fails the merge")
     parser.add_argument("--same-build", action="store_true",
                         help="shards of different builds fail the merge")  # fmt: skip
 
@@ -231,11 +241,21 @@ def _bisect(parser: argparse.ArgumentParser) -> None:
 
 
 ARGUMENTS = {
-    "run": (_targets, _selection, _execution, _resources, _reports, _state, _run, _suite_config),
+    "run": (
+        _targets,
+        _selection,
+        _execution,
+        _gates,
+        _resources,
+        _reports,
+        _state,
+        _run,
+        _suite_config,
+    ),
     "list": (_list, _targets, _selection, _state, _suite_config),
     "check": (_targets, _state, _suite_config),
     "report": (_report, _reports, _state),
-    "merge": (_merge, _reports, _state),
+    "merge": (_merge, _gates, _reports, _state),
     "history": (_history, _state),
     "bisect": (_bisect, _state),
     "doctor": (_targets, _state),

@@ -17,8 +17,8 @@ def execute(flags: Layer) -> int:
     report = _read(settings)
     print_summary(report, settings.reporting)
     files.write_reports(report, settings.reporting)
-    passed = outcome.verdict(report, outcome.failures(report)) == "passed"
-    return ExitCode.OK if passed else ExitCode.TESTS_FAILED
+    is_red = outcome.verdict(report, outcome.failures(report)) in outcome.RED_VERDICTS
+    return ExitCode.TESTS_FAILED if is_red else ExitCode.OK
 
 
 def _read(settings: Settings) -> Report:

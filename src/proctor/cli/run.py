@@ -1,5 +1,6 @@
 """`proctor run`."""
 
+import time
 from importlib import import_module
 from pathlib import Path
 from threading import Thread
@@ -7,7 +8,8 @@ from threading import Thread
 from proctor.cli import loading
 from proctor.frameworks.gtest import inherited
 from proctor.model.errors import ExitCode, ProctorError
-from proctor.reports.files import check_writable
+from proctor.model.results import RunInfo, make_report
+from proctor.reports.files import check_writable, write_reports
 from proctor.settings.parts import Layer, Settings, changed, resolve
 from proctor.sources.target import Target
 from proctor.support import messages
@@ -16,7 +18,7 @@ from proctor.support import messages
 def execute(flags: Layer) -> int:
     remove_old_reports(flags)
     hooks = {"runs_hooks": not flags.get("dry_run")}
-    settings = loading.settings_of(flags, inherited.for_a_run(flags), hooks)
+    settings = loading.settings_of(flags, inherited.for_a_run(flags), hooks, _deadline(flags))
     _check_flags(settings)
     if settings.execution.dry_run:
         from proctor.running.preview import preview
@@ -24,6 +26,26 @@ def execute(flags: Layer) -> int:
         return preview(loading.load(settings, messages.console_stream()), settings)
     if settings.reporting.junit != flags.get("junit"):
         check_writable(settings)
+    if settings.execution.deadline is None:
+        return _load_and_run(settings)
+    from proctor.running.stopping import OutOfTime, watch_the_start
+
+    try:
+        watch_the_start(settings.execution)
+        return _load_and_run(settings)
+    except OutOfTime as late:
+        info = RunInfo(complete=False, exit_code=late.exit_code, plan="", errors=[late.CAUSE])
+        write_reports(make_report(info, [], []), settings.reporting)
+        raise
+
+
+def _deadline(flags: Layer) -> Layer:
+    ends = [flags["stop_time"]] if "stop_time" in flags else []
+    ends += [time.time() + flags["run_timeout"]] if flags.get("run_timeout") else []
+    return {"deadline": min(ends, default=None)}
+
+
+def _load_and_run(settings: Settings) -> int:
     targets = _load_beside_imports(settings)
     _check_building_flags(targets, settings)
     if settings.building.skip_tests:

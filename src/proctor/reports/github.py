@@ -7,6 +7,7 @@ from proctor.model.results import Report, Result
 from proctor.reports import outcome
 from proctor.reports.causes import Cause, group_by_cause
 from proctor.reports.logs import LogBudget, shorten
+from proctor.reports.skips import group_by_reason
 from proctor.reports.text import clip, counted, one_line, printable, span
 from proctor.support import messages
 
@@ -15,7 +16,7 @@ MOST_BYTES = 200_000
 CAUSES_SHOWN = 30
 NAMES_SHOWN = 20
 LOG_BYTES = 4000
-ICONS = {"passed": ":white_check_mark:", "failed": ":x:", "incomplete": ":warning:"}
+ICONS = {"passed": ":white_check_mark:", "failed": ":x:"}
 
 
 def append_step_summary(path: str, report: Report) -> None:
@@ -37,7 +38,7 @@ def _blocks(report: Report) -> Iterator[str]:
     run = report.run
     failed = outcome.failures(report)
     verdict = outcome.verdict(report, failed)
-    yield f"### {ICONS[verdict]} Tests {verdict}: {outcome.totals(report.summary)}"
+    yield f"### {ICONS.get(verdict, ':warning:')} Tests {verdict}: {outcome.totals(report.summary)}"
     facts = [f"{counted(len(report.tests), 'test')} in {span(run.duration)}"]
     if run.shard:
         facts.append(f"shard {run.shard.index} of {run.shard.count}")
@@ -52,6 +53,8 @@ def _blocks(report: Report) -> Iterator[str]:
         yield f"And {counted(rest, 'more failure')}."
     if flaky := outcome.flaky(report):
         yield f"<p>Flaky: {_names(flaky)}</p>"
+    for reason, results in group_by_reason(report.tests)[:CAUSES_SHOWN]:
+        yield f"<p>{len(results):,} skipped, {_code(reason)}: {_names(results)}</p>"
 
 
 def _cause(cause: Cause, logs: LogBudget) -> str:

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from proctor.model.results import NO_DETAILS, Details, Report, Result, failures_among
 from proctor.model.test import Status
 
+RED_VERDICTS = ("failed", "incomplete")
 NOVELTY = {False: "new", True: "known", None: ""}
 
 
@@ -14,6 +15,10 @@ def details_of(result: Result) -> Details:
 
 def never_started(result: Result) -> bool:
     return result.status is Status.NOT_RUN and result.attempts == 0
+
+
+def has_passed(result: Result) -> bool:
+    return result.status is Status.PASSED or result.status is Status.FLAKY
 
 
 def novelty(result: Result) -> str:
@@ -46,7 +51,11 @@ def run_errors(report: Report, failed: list[Result]) -> list[str]:
 def verdict(report: Report, failed: list[Result]) -> str:
     if not report.run.complete:
         return "incomplete"
-    return "failed" if failed or run_errors(report, failed) else "passed"
+    if failed or run_errors(report, failed):
+        return "failed"
+    if any(map(has_passed, report.tests)):
+        return "passed"
+    return "skipped" if report.tests else "empty"
 
 
 def totals(counts: Mapping[str, int]) -> str:

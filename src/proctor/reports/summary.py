@@ -10,12 +10,14 @@ from proctor.reports.causes import group_by_cause
 from proctor.reports.console import LOG_BYTES, LOG_LINES
 from proctor.reports.logs import read_excerpt, shorten
 from proctor.reports.outcome import details_of, never_started, novelty
-from proctor.reports.text import counted, headline, one_line, printable, span
+from proctor.reports.skips import group_by_reason
+from proctor.reports.text import clip, counted, headline, one_line, printable, span
 from proctor.settings.parts import Reporting
 
 SHOWN_IN_FULL = 20
 LISTED = 50
 NAMES_IN_A_NOTE = 10
+NAMES_OF_SKIPS = 3
 MESSAGE_LINES = 20
 
 _Remarks = Callable[[Result], Iterable[object]]
@@ -114,6 +116,8 @@ class _Summary:
             for result in outcome.flaky(self._report)
         ]
         yield from self._section("Flaky: failed, then passed", flaky)
+        skips = [_skip_row(*group) for group in group_by_reason(tests)]
+        yield from self._section("Skipped", skips[:SHOWN_IN_FULL], len(skips))
         detailed = [result for result in tests if result.details]
         for heading, remarks in REMARKS.items():
             yield from self._section(heading, _rows(detailed, remarks))
@@ -135,19 +139,22 @@ class _Summary:
             yield ""
             yield self._palette.paint(f"{heading}:", terminal.BOLD)
             yield from (f"  {row}" for row in rows[:LISTED])
-            if (rest := (count or len(rows)) - LISTED) > 0:
+            if (rest := (count or len(rows)) - len(rows[:LISTED])) > 0:
                 yield f"  and {rest:,} more"
 
     def _totals(self) -> Iterator[str]:
         report = self._report
         verdict = outcome.verdict(report, self._failed)
-        if verdict != "passed" or not self._reporting.quiet:
+        is_red = verdict in outcome.RED_VERDICTS
+        if is_red or not self._reporting.quiet:
             yield ""
         for error in outcome.run_errors(report, self._failed):
             yield f"{self._palette.paint('error:', terminal.RED)} {printable(error)}"
-        if verdict != "passed" and report.run.folder:
+        if is_red and report.run.folder:
             yield f"Run folder: {self._path('')}"
-        colour = terminal.GREEN if verdict == "passed" else terminal.RED
+        colour = (
+            terminal.GREEN if verdict == "passed" else terminal.RED if is_red else terminal.YELLOW
+        )
         word = self._palette.paint(verdict.upper(), f"{terminal.BOLD};{colour}")
         size = f"{counted(len(report.tests), 'test')} in {span(report.run.duration)}"
         yield f"{word}: {outcome.totals(report.summary)} ({size})"
@@ -160,6 +167,11 @@ class _Summary:
 
 def _rows(results: list[Result], remarks: _Remarks) -> list[str]:
     return [one_line(f"{one.name}: {said}") for one in results for said in remarks(one) if said]
+
+
+def _skip_row(reason: str, results: list[Result]) -> str:
+    names = clip(", ".join(one_line(result.name) for result in results[:NAMES_OF_SKIPS]), 100)
+    return f"{len(results):,}: {reason} ({names}{', ...' if results[NAMES_OF_SKIPS:] else ''})"
 
 
 def _one_of_each_cause_first(failed: list[Result], folder: str) -> list[Result]:

@@ -76,12 +76,22 @@ class Execution(Struct, frozen=True, kw_only=True):
     repeat: tuple[str, int] | None = None
     fail_fast: bool = False
     fail_on_flaky: bool = False
+    min_passed: int = 0
+    fail_on_skip: list[str] = []
+    max_failures: int = 0
+    deadline: float | None = None
+    """The earlier of `--run-timeout` and `--stop-time`, in seconds since the epoch."""
     stop_on_rerun_failure: bool = False
     skip_unavailable: bool = False
     resume: bool = False
     dry_run: bool = False
     coverage_report: bool = False
     overrides: tuple[Override, ...] = ()
+
+    @property
+    def counts_failures(self) -> bool:
+        """Each failure should be settled soon, since it may end the run."""
+        return self.fail_fast or self.max_failures > 0
 
 
 class Origin(Struct, frozen=True, kw_only=True):

@@ -1,6 +1,8 @@
 """Parsers for the values of flags and variables."""
 
 import argparse
+import time
+from contextlib import suppress
 
 REPEAT_MODES = ("until-pass", "until-fail", "after-timeout")
 MAX_COUNT = 1_000_000
@@ -23,6 +25,29 @@ def seconds(text: str) -> float:
     if not 0 <= value < float("inf"):
         raise argparse.ArgumentTypeError(f"{text!r} is not a number of seconds, 0 or more")
     return value
+
+
+def time_of_day(text: str) -> float:
+    """Its next occurrence, in seconds since the epoch. It is local unless it names a zone."""
+    from datetime import datetime, timedelta
+
+    zoned = text.strip().replace("UTC", "Z").replace("GMT", "Z")
+    for form in (clock + zone for clock in ("%H:%M:%S", "%H:%M") for zone in ("", " %z", "%z")):
+        with suppress(ValueError):
+            given = datetime.strptime(zoned, form)
+            today = datetime.combine(datetime.now(given.tzinfo), given.timetz())
+            return (today + timedelta(days=today.timestamp() < time.time())).timestamp()
+    raise argparse.ArgumentTypeError(
+        f"{text!r} is not a time of day, such as 23:30, 23:30:00 or '23:30:00 -0500'"
+    )
+
+
+def pattern(text: str) -> str:
+    from proctor.support.patterns.dialect import fault_of
+
+    if fault := fault_of(text):
+        raise argparse.ArgumentTypeError(f"{text!r} is no regular expression of CTest's: {fault}")
+    return text
 
 
 def shard(text: str) -> tuple[int, int]:

@@ -1,0 +1,72 @@
+"""When a run ends before its last test: after so many failures, or when its time is up."""
+
+import signal
+import time
+from typing import NoReturn
+
+from proctor.judging.ledger import Decision
+from proctor.model.errors import ExitCode, Interrupted
+from proctor.model.results import failures_among
+from proctor.model.test import FAILURES
+from proctor.settings.parts import Execution
+from proctor.support import messages
+
+CLEAN_UP_SECONDS = 10.0
+"""How long the clean-ups of fixtures may go on once the time is up."""
+
+
+class OutOfTime(Interrupted):
+    CAUSE = "the run's time was up before its first test; give it more"
+
+    def __init__(self) -> None:
+        self.exit_code = ExitCode.TESTS_FAILED
+
+
+def watch_the_start(asked: Execution) -> None:
+    """Until `Stopping` takes over, the deadline interrupts any build, listing or wait for nodes."""
+
+    def ring(*_: object) -> NoReturn:
+        messages.error(OutOfTime.CAUSE)
+        raise OutOfTime
+
+    if asked.deadline is not None:
+        signal.signal(signal.SIGALRM, ring)
+        signal.setitimer(signal.ITIMER_REAL, min(max(asked.deadline - time.time(), 1e-6), 1e9))
+
+
+class Stopping:
+    def __init__(self, asked: Execution) -> None:
+        self._cause: str | None = None
+        self._asked = asked
+        self._failures = 0
+        if asked.deadline is not None:
+            signal.setitimer(signal.ITIMER_REAL, 0)
+
+    @property
+    def errors(self) -> list[str]:
+        """For a run that is left incomplete."""
+        said = f"the run stopped, since {self._cause}; the same command with --resume goes on"
+        return [said] if self._cause else []
+
+    def is_late(self, by: float = 0.0) -> bool:
+        if self._asked.deadline is None or time.time() < self._asked.deadline + by:
+            return False
+        self._cause = self._cause or "its time was up (--run-timeout, --stop-time)"
+        return True
+
+    def follows(self, decision: Decision, is_red: bool) -> bool:
+        asked = self._asked
+        if asked.fail_fast:
+            is_hopeless = bool(decision.setbacks) and is_red
+            return is_hopeless or bool(failures_among(decision.results, asked.fail_on_flaky))
+        if asked.max_failures:
+            self._failures += len(failures_among(decision.results, asked.fail_on_flaky))
+            if self._failures >= asked.max_failures:
+                self._cause = self._cause or f"it reached --max-failures {asked.max_failures}"
+                return True
+        if not asked.stop_on_rerun_failure:
+            return False
+        rerun = {test.id for test in decision.failed if test.recipe.rerun_env}
+        return any(
+            r.id in rerun and r.status in FAILURES and r.attempts > 1 for r in decision.results
+        )
