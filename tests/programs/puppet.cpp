@@ -8,27 +8,36 @@
 //   fail, skip, crash, hang, death, exit=N, sleep=MS, flood=MB, print=TEXT ("+" is a space)
 //   touch=FILE, await=FILE, daemon=FILE (leaves a child in a new session and writes its pid)
 //   quiet, unreported (remove the printer, or the report writer), filter=FILTER (set the default)
+//   fork (a child with the mark "child" runs on through GoogleTest, and is waited for)
+//   close (descriptors 3 and up), run=COMMAND, record=VALUE (a property), again (all cases, in @exit)
+//   locale (one that groups digits), overflow (for UBSan), claim (a fixed name under TempDir)
+//   argument=WORD (exits with 2 unless that is the first), deaf (GoogleTest gets no argument)
 //   mark=NAME, unmark=NAME (remembered in this process; the mark "omit:CASE" hides that case)
 // Conditions, which guard the rest of the line:
-//   if=NAME, unless=NAME, first=N (this place's first N runs, over all processes)
+//   if=NAME, unless=NAME, first=N (this place's first N runs, over all processes), rank=N
 //
 // Each case that runs appends "name pid devices" to "<program>.ledger".
 #include <fcntl.h>
 #include <gtest/gtest.h>
 #include <signal.h>
 #include <sys/stat.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
+#include <climits>
 #include <fstream>
+#include <locale>
 #include <map>
 #include <set>
 #include <sstream>
 #include <string>
+#include <tuple>
 #include <vector>
 
 namespace {
 
 std::string program;
+std::vector<std::string> arguments;
 std::map<std::string, std::vector<std::string>> script;
 std::set<std::string> marks;
 
@@ -55,11 +64,27 @@ void leave_daemon(const std::string& pid_file) {
   append(pid_file, std::to_string(child) + "\n");
 }
 
-void print(std::string text) {
+std::string spaced(std::string text) {
   for (char& letter : text)
     if (letter == '+') letter = ' ';
-  puts(text.c_str());
+  return text;
+}
+
+void print(const std::string& text) {
+  puts(spaced(text).c_str());
   fflush(stdout);
+}
+
+void let_child_run_on() {
+  const pid_t child = fork();
+  if (child == 0) marks.insert("child");
+  else waitpid(child, nullptr, 0);
+}
+
+std::string rank() {
+  for (const char* name : {"OMPI_COMM_WORLD_RANK", "PMI_RANK"})
+    if (getenv(name)) return getenv(name);
+  return "0";
 }
 
 void flood(int megabytes) {
@@ -73,6 +98,25 @@ void die_in_new_process() {
   EXPECT_DEATH(abort(), "");
 }
 
+struct Grouping : std::numpunct<char> {
+  char do_thousands_sep() const override { return ','; }
+  std::string do_grouping() const override { return "\1"; }
+};
+
+void overflow(const std::string& place) {
+  // UBSan reports each line once.
+  static volatile int big = INT_MAX, sum;
+  if (place.back() % 2) sum = big + 1;
+  else sum = big + 2;
+}
+
+void claim_temporary_name() {
+  const std::string path = testing::TempDir() + "puppet-" + std::to_string(getppid());
+  ASSERT_EQ(mkdir(path.c_str(), 0700), 0);
+  usleep(20000);
+  rmdir(path.c_str());
+}
+
 void perform(const std::string& place) {
   for (const std::string& step : script[place]) {
     const std::string verb = step.substr(0, step.find('='));
@@ -80,6 +124,7 @@ void perform(const std::string& place) {
     if (verb == "if" && !marks.count(value)) return;
     if (verb == "unless" && marks.count(value)) return;
     if (verb == "first" && count_run(place) > std::stol(value)) return;
+    if (verb == "rank" && rank() != value) return;
     if (verb == "mark") marks.insert(value);
     if (verb == "unmark") marks.erase(value);
     if (verb == "fail") FAIL() << place << " was told to fail";
@@ -91,6 +136,16 @@ void perform(const std::string& place) {
     if (verb == "flood") flood(std::stoi(value));
     if (verb == "filter") testing::GTEST_FLAG(filter) = value;
     if (verb == "death") die_in_new_process();
+    if (verb == "fork") let_child_run_on();
+    if (verb == "close") closefrom(3);
+    if (verb == "run") std::ignore = system(spaced(value).c_str());
+    if (verb == "record") testing::Test::RecordProperty("recorded", value);
+    if (verb == "again") std::ignore = RUN_ALL_TESTS();
+    if (verb == "locale") std::locale::global(std::locale(std::locale::classic(), new Grouping));
+    if (verb == "overflow") overflow(place);
+    if (verb == "claim") claim_temporary_name();
+    if (verb == "argument" && (arguments.empty() || arguments[0] != value)) exit(2);
+    if (verb == "deaf") marks.insert(verb);
     if (verb == "daemon") leave_daemon(value);
     if (verb == "touch") append(value, std::to_string(getpid()) + "\n");
     auto& listeners = testing::UnitTest::GetInstance()->listeners();
@@ -132,6 +187,7 @@ class World : public testing::Environment {
 
 int main(int argc, char** argv) {
   program = argv[0];
+  arguments.assign(argv + 1, argv + argc);
   std::vector<std::string> cases;
   std::ifstream file(program + ".cases");
   for (std::string line; std::getline(file, line);) {
@@ -142,6 +198,7 @@ int main(int argc, char** argv) {
     for (std::string step; words >> step;) script[place].push_back(step);
   }
   perform("@start");
+  if (marks.count("deaf")) argc = 1;
   testing::InitGoogleTest(&argc, argv);
   perform("@main");
   testing::AddGlobalTestEnvironment(new World);

@@ -1,5 +1,6 @@
 """Weighing a process's events against its reports."""
 
+import re
 from pathlib import Path
 
 from proctor.frameworks.gtest import report
@@ -9,6 +10,9 @@ from proctor.support.outlets import Testimony
 
 LOST_CONNECTION = b"stream_result_to: failed to stream to"
 NO_CONNECTION = b"Send() can be called only when there is a connection"
+
+CLOSING = b"[==========] "
+FAILED_OUTSIDE = re.compile(rb"(?:\x1b\[m)?(\d+) tests? from .*\n 0 FAILED TESTS\n", re.DOTALL)
 
 
 class Evidence(EventParser):
@@ -40,6 +44,7 @@ class Evidence(EventParser):
                 if events.passed:
                     case.ending = Ending.SKIPPED
                 case.message = case.message or said.get(case.name) or events.setup_message or ""
+            written.passed = written.passed and not _failed_outside(written, output)
             return written
         report.confirm(events, written)
         events.passed &= written.passed is True
@@ -57,6 +62,12 @@ def _unconfirmed(events: Trace, seen: Testimony, last_output: bytes) -> Trace:
     else:
         events.gap, events.passed = "it wrote no report", True
     return events
+
+
+def _failed_outside(written: Trace, last_output: bytes) -> bool:
+    """A report omits what fails in a suite's set-up or tear-down, and `main` may return 0."""
+    closing = FAILED_OUTSIDE.match(last_output.rpartition(CLOSING)[2])
+    return closing is not None and int(closing[1]) == len(written.cases)
 
 
 def _joined(reports: list[str]) -> Trace | None:

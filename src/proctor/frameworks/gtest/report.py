@@ -15,6 +15,8 @@ from proctor.model.evidence import MAX_MESSAGE, CaseRun, Ending, Trace
 
 # A global locale that groups digits does so here too.
 NUMBER = re.compile(r'(?m)^( *"(?:line|tests|failures|disabled|errors|random_seed)": )(\d.*?)(,?)$')
+# GoogleTest 1.11 and 1.12 leave out the comma before the failure of a global set-up or tear-down.
+NO_COMMA = '}    {\n      "name": "NonTestSuiteFailure"'
 # Whatever else a case's object holds is a property that the case recorded.
 OWN_FIELDS = "name file line status result timestamp time classname value_param type_param"
 PROPERTY = re.compile(rf'\n {{10}}"(?!(?:{OWN_FIELDS.replace(" ", "|")}|failures|skipped)")')
@@ -78,7 +80,9 @@ def read_trace(path: Path) -> Trace | None:
             trace.teardown_message = message or trace.teardown_message
         elif case.status == "RUN":
             trace.cases.append(CaseRun(name, _ending(case), _seconds(case.time), message, recorded))
-    if not trace.cases and any(case.status == "NOTRUN" for _, case in _cases(report)):
+    if trace.teardown_message and all(case.ending is Ending.SKIPPED for case in trace.cases):
+        trace.setup_message, trace.teardown_message = trace.teardown_message, None
+    elif not trace.cases and any(case.status == "NOTRUN" for _, case in _cases(report)):
         trace.setup_message = "all its cases are disabled"
     return trace
 
@@ -106,6 +110,7 @@ def _decode(path: Path) -> tuple[str, _Report | None]:
         with suppress(msgspec.DecodeError):
             return text, msgspec.json.decode(text, type=_Report)
         text = NUMBER.sub(lambda field: field[1] + digits(field[2]) + field[3], text)
+        text = text.replace(NO_COMMA, "}," + NO_COMMA[1:])
         return text, msgspec.json.decode(text, type=_Report)
     except (OSError, msgspec.DecodeError):
         return "", None

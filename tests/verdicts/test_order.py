@@ -1,0 +1,55 @@
+"""History changes speed, never a verdict."""
+
+import pytest
+from ctest.oracle import entry
+
+from harness import Puppet, compile_program
+
+CLASHING = ["S.a mark=dirty", "S.b if=dirty fail"]
+
+
+def test_entries_that_clash_only_in_one_process_pass_with_a_warning(proctor, puppet, tree):
+    binary = puppet(CLASHING)
+    folder = tree(*(entry(case, binary, f"--gtest_filter=S.{case}") for case in "ab"))
+    run = proctor.run(folder, "-j1")
+    assert (run.code, run.tests["b"]["details"]["fails_after"]) == (0, ["S.a"])
+    assert run.tests["b"]["details"]["order_dependent"]
+    assert proctor.run(folder, "-j1", "--fail-on-flaky", "--state-dir", "other").code == 1
+    binary.forget()
+    assert (proctor.run(folder, "-j1").code, binary.processes()) == (0, 2)
+
+
+def test_a_binary_that_fails_in_one_process_stays_red_until_it_is_mended(proctor, puppet):
+    binary = puppet(CLASHING)
+    assert [proctor.run(binary, jobs).code for jobs in ("-j1", "-j1", "-j2")] == [1, 1, 1]
+    binary.rewrite(["S.a", "S.b"])
+    assert proctor.run(binary, "-j2").code == 0
+
+
+def test_each_failure_that_a_retry_mends_is_flaky(proctor, puppet):
+    binary = puppet(["S.a", "S.b first=1 fail", "S.c first=1 fail"])
+    run = proctor.run(binary, "-j1", "--retries", "1")
+    assert run.statuses == {"S.a": "passed", "S.b": "flaky", "S.c": "flaky"}
+
+
+@pytest.fixture
+def sanitized(tmp_path):
+    program = compile_program("puppet.cpp", "-fsanitize=signed-integer-overflow")
+    script = ["U.a", "U.b overflow", "U.d", "U.e overflow"]
+    return Puppet.create(tmp_path / "unit", script, program)
+
+
+def test_two_cases_that_each_trip_a_sanitizer_are_both_blamed(proctor, sanitized, tree):
+    lines = (
+        entry(case, sanitized, f"--gtest_filter=U.{case}", FAIL_REGULAR_EXPRESSION="runtime error")
+        for case in "abde"
+    )
+    run = proctor.run(tree(*lines), "-j1")
+    assert run.statuses == {"a": "passed", "b": "failed", "d": "passed", "e": "failed"}
+
+
+def test_the_summary_names_the_cases_with_a_sanitizers_report(proctor, sanitized):
+    run = proctor.run(sanitized, "-j1")
+    named = [name for name, test in run.tests.items() if "sanitizer" in test.get("details", {})]
+    assert (run.code, named) == (0, ["U.b", "U.e"])
+    assert "runtime error" in run.output
