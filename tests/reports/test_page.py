@@ -1,47 +1,18 @@
-"""The HTML report, in Chromium."""
-
-import shutil
+"""What the HTML report says of each test, in Chromium."""
 
 import pytest
-from msgspec.structs import replace
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
-from proctor.model.results import Process, Result, RunInfo, make_report
+from harness import ROOT
+from proctor.model.results import Details, Process, Result
 from proctor.model.test import Status
-from proctor.reports.files import write_reports
-from proctor.settings.parts import Reporting
-
-expect.set_options(timeout=30_000)
 
 
-@pytest.fixture(scope="module")
-def browser():
-    program = shutil.which("chromium") or shutil.which("google-chrome")
-    assert program, "install chromium"
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=program)
-
-
-@pytest.fixture
-def show(browser, tmp_path):
-    """Opens report.html without its run folder, and fails on any error or request."""
-    problems, contexts = [], []
-
-    def open_page(**settings):
-        shutil.rmtree(tmp_path / ".proctor", ignore_errors=True)
-        address = (tmp_path / "report.html").as_uri()
-        contexts.append(browser.new_context(offline=True, **settings))
-        page = contexts[-1].new_page()
-        page.on("pageerror", lambda error: problems.append(error))
-        page.on("console", lambda line: line.type == "error" and problems.append(line.text))
-        page.on("request", lambda request: request.url != address and problems.append(request.url))
-        page.goto(address)
-        return page
-
-    yield open_page
-    for context in contexts:
-        context.close()
-    assert problems == []
+def opened(page, name):
+    """The body of a test in the list of all tests."""
+    row = page.locator("#tests .test").filter(has=page.locator(f".name:text-is('{name}')"))
+    row.locator("> summary").click()
+    return row.locator(".body")
 
 
 def test_failures_by_cause_then_search_and_filters(proctor, puppet, show):
@@ -59,7 +30,7 @@ def test_failures_by_cause_then_search_and_filters(proctor, puppet, show):
     expect(page.locator(".cause.failed .name")).to_have_text(["A.one", "A.two"])
     expect(page.locator(".cause.crashed .name")).to_have_text(["B.dies"])
     expect(page.locator(".cause .output")).to_contain_text("clue")
-    expect(page.locator(".cause .repeat")).to_contain_text("A.one")
+    expect(page.locator(".cause .copyable pre")).to_contain_text("A.one")
     assert "B.slow" in page.locator("#slowest .name").all_text_contents()
 
     page.fill("#search", "b. DIES")
@@ -72,8 +43,6 @@ def test_failures_by_cause_then_search_and_filters(proctor, puppet, show):
     page.click("[data-status=passed]")
     expect(page.locator("#tests .name")).to_have_text(["B.slow", "B.no"])
     expect(page.locator("#failures")).to_be_hidden()
-
-    assert "failed: A.one" in show(java_script_enabled=False).inner_text("main")
 
 
 def test_the_log_tells_causes_apart_where_the_exit_code_does_not(proctor, tree, show):
@@ -106,73 +75,131 @@ def test_output_names_and_attachments_stay_text(proctor, tree, tmp_path, show):
     assert page.locator("img").count() == 0
     assert page.title().startswith("Failed")
     with page.expect_download() as download:
-        page.click(".cause a")
+        page.click(".cause a[download]")
     assert download.value.path().read_bytes() == (tmp_path / "said.html").read_bytes()
 
 
-def test_the_timeline_has_a_lane_for_each_gpu_or_worker(proctor, puppet, show):
-    binary = puppet(["@start sleep=100", *(f"A.case{n} sleep=100" for n in range(8))])
-    flags = ["--gpus", "4,5", "--jobs-per-gpu", "2", "--isolate"]
-    proctor("run", binary, *flags, "--html", "report.html")
+def test_a_harmless_count_of_errors_is_no_cause_and_its_heading_can_be_found(proctor, tree, show):
+    said = {"a": "Fatal: the device is lost", "b": "Fatal: out of memory"}
+    lines = (f'add_test({n} sh -c "echo Errors so far: 0; echo {said[n]}; exit 1")' for n in said)
+    proctor("run", tree(*lines), "-j1", "--html", "report.html")
     page = show()
-    names = page.locator("#lanes .lane > :first-child")
-    expect(names).to_have_text(["GPU 4", "GPU 5"])
-    page.select_option("#lane-kind", "worker")
-    expect(names).to_have_count(4)
-    expect(page.locator("#timeline h2")).to_contain_text("of start-up")
+    titles = page.locator(".cause .title")
+    expect(titles).to_contain_text(list(said.values()))
+    page.fill("#search", titles.last.inner_text())
+    expect(page.locator("#tests .name")).to_have_text(["b"])
 
 
-def write_page(tmp_path, results, processes, duration):
-    run = RunInfo(complete=True, exit_code=1, plan="", duration=duration)
-    write_reports(make_report(run, results, processes), Reporting(html=f"{tmp_path}/report.html"))
+def test_an_assertion_in_the_middle_of_a_long_log_is_kept_and_in_view(proctor, tree, show):
+    script = "seq 90000; echo a.cpp:7: Failure; seq 90000; exit 1"
+    proctor("run", tree(f'add_test(long sh -c "{script}")'), "--html", "report.html")
+    trouble = show().locator(".cause .trouble")
+    expect(trouble).to_have_text("a.cpp:7: Failure")
+    expect(trouble).to_be_in_viewport()
 
 
-def test_a_lane_shows_start_up_work_failure_and_idle_time(tmp_path, show):
+def test_a_case_of_a_batch_shows_only_its_own_output(proctor, puppet, show):
+    loud = puppet(["A.one print=first", "A.two", "A.three print=third", "A.four skip"])
+    quiet = puppet(["@main quiet", "B.one print=mine", "B.two print=theirs"], name="quiet")
+    proctor("run", loud, quiet, "-j1", "--html", "report.html")
+    page = show()
+    expect(opened(page, "A.one").locator(".output")).to_have_text("first")
+    expect(opened(page, "A.three").locator(".output")).to_have_text("third")
+    expect(opened(page, "A.two")).to_contain_text("It printed nothing.")
+
+    unmarked = opened(page, "B.one")
+    expect(unmarked).to_contain_text("It shares its log with other tests")
+    expect(unmarked.locator(".output")).to_be_hidden()
+    unmarked.get_by_text("The shared log").click()
+    assert unmarked.locator(".output").inner_text().split() == ["mine", "theirs"]
+
+    page.click(".remark:has-text('Skipped: A.four was told to skip') > summary")
+    expect(page.locator(".remark .name")).to_have_text(["A.four"])
+
+
+def test_an_entry_named_like_another_case_shows_the_output_of_its_own(proctor, puppet, tree, show):
+    """CMake names the entry of a parameterised case after its value, and not its index."""
+    binary = puppet(["A.n/0 print=zeroth", "A.n/1 print=first"])
+    lines = (f"add_test(A.n/{1 - n} {binary} --gtest_filter=A.n/{n})" for n in (0, 1))
+    proctor("run", tree(*lines), "-j1", "--html", "report.html")
+    assert binary.processes() == 1
+    expect(opened(show(), "A.n/1").locator(".output")).to_have_text("zeroth")
+
+
+def test_what_is_known_of_a_test_beyond_its_status(report_of, show):
+    notable = {
+        "order": (Status.PASSED, Details(order_dependent=True, fails_after=("A.x", "A.y"))),
+        "known": (Status.SKIPPED, Details(expected="wrong in half precision")),
+        "blind": (Status.PASSED, Details(unwatched="it rejects our flags", exit_code=3)),
+        "dirty": (Status.PASSED, Details(sanitizer="a.c:1: runtime error", properties={"n": "9"})),
+    }
     results = [
-        Result("good", "good", "suite", Status.PASSED, 2.0, 1, "", process=1),
-        Result("bad", "bad", "suite", Status.FAILED, 2.0, 1, "no", process=2),
+        Result(name, name, "suite", status, 1, 1, "", process=1, details=details)
+        for name, (status, details) in notable.items()
     ]
-    processes = [
-        Process(1, "first", 0, start=0, end=4, tests=1, startup=2, node="node7"),
-        Process(2, "second", 0, start=4, end=6, tests=1, node="node7"),
-    ]
-    write_page(tmp_path, results, processes, duration=8)
+    report_of(results, [Process(1, "all", 0, 3, 7, 4, ranks=4, waited=2.5)])
     page = show()
-    expect(page.locator("#lanes .lane > span")).to_have_text(["node7 worker 0", "25% idle"])
-
-    lane = page.locator("#lanes canvas")
-    pixel = "(lane, at) => [...lane.getContext('2d').getImageData(lane.width * at, 8, 1, 1).data]"
-    *painted, idle = (lane.evaluate(pixel, second / 8) for second in (1, 3, 5, 7))
-    assert ["rgb"[rgba.index(max(rgba[:3]))] for rgba in painted] == ["b", "g", "r"]
-    assert idle[3] == 0
-
-    width = lane.bounding_box()["width"]
-    at = lambda second: {"x": width * second / 8, "y": 8}  # noqa: E731
-    lane.hover(position=at(1))
-    expect(page.locator("#tooltip")).to_contain_text("2.00 s of start-up")
-    lane.click(position=at(5))
-    expect(page.locator("#tests .name")).to_have_text(["bad"])
-    lane.drag_to(lane, source_position=at(4.5), target_position=at(5.5))
-    assert lane.evaluate(pixel, 0.05) == painted[2]
+    expect(page.locator(".remark .title")).to_have_text(
+        [
+            "Order-dependent: passes alone, and fails after other cases",
+            "Expected to fail: wrong in half precision",
+            "Judged by its exit code alone: it rejects our flags",
+            "A sanitizer reported an error",
+        ]
+    )
+    expect(page.locator("#tests .tag")).to_have_text(["order-dependent", "expected"])
+    expect(opened(page, "order")).to_contain_text("fails after A.x, A.y")
+    expect(opened(page, "known")).to_contain_text("4 ranks, after waiting warm for 2.50 s")
+    expect(opened(page, "blind").locator("dt:text('Exit code') + dd")).to_have_text("3")
+    expect(opened(page, "dirty").locator("dt:text('Properties') + dd")).to_have_text("n: 9")
+    expect(page.locator("#spending")).to_contain_text("Warm processes waited for 2.50 s")
 
 
-def test_a_huge_run_builds_few_elements_and_every_test_can_be_found(tmp_path, show):
-    results = [
-        Result(str(n), f"Huge.case/{n}", "huge", Status.PASSED, n / 1e3, 1, "", process=n // 100)
-        for n in range(200_000)
-    ]
-    results[::10] = [
-        replace(one, status=Status.FAILED, message=f"huge.cpp:{one.process}: wrong")
-        for one in results[::10]
-    ]
-    processes = [Process(n, "huge", n % 8, n // 8, n // 8 + 1, 100) for n in range(2000)]
-    write_page(tmp_path, results, processes, duration=250)
-    assert (tmp_path / "report.html").stat().st_size < 15_000_000
+def test_skips_are_grouped_by_their_reason(report_of, show):
+    reasons = ["", "a.cpp:3: it needs 2 GPUs", "/src/b.cpp:9: it needs 8 GPUs"]
+    report_of(
+        [Result(str(n), "a", "s", Status.SKIPPED, 0, 1, why) for n, why in enumerate(reasons)]
+    )
     page = show()
+    titles = ["Skipped: it needs 2 GPUs", "Skipped, with no reason given"]
+    expect(page.locator(".remark .title")).to_have_text(titles)
+    expect(page.locator("#tests .reason").last).to_have_text("b.cpp:9: it needs 8 GPUs")
 
-    assert page.evaluate("document.querySelectorAll('*').length") < 3000
-    expect(page.locator("#slowest .name").first).to_have_text("Huge.case/199999")
-    page.click("#tests .more")
-    expect(page.locator("#tests .name")).to_have_count(200)
-    page.fill("#search", "case/123456")
-    expect(page.locator("#tests .name")).to_have_text(["Huge.case/123456"])
+
+def test_a_result_file_of_the_first_release_has_a_page(proctor, show):
+    proctor("report", ROOT / "tests/released/result-1.json", "--html", "report.html")
+    page = show()
+    expect(page.locator("#lanes canvas").first).to_be_visible()
+    page.locator("#tests summary").first.click()
+    expect(page.locator("#tests .body")).to_contain_text("process")
+
+
+@pytest.mark.parametrize(
+    "blocked",
+    [
+        {"java_script_enabled": False},
+        {"headers": {"Content-Security-Policy": "default-src 'none'"}},
+    ],
+    ids=["by the browser", "by the server"],
+)
+def test_without_scripts_failures_can_be_read_and_repeated(proctor, puppet, show, blocked):
+    proctor("run", puppet(["A.one print=clue fail", "A.two skip"]), "--html", "report.html")
+    page = show(**blocked)
+    text = page.inner_text("main")
+    for wanted in ("clue", "--only puppet::A.one", "Skipped: A.two", "Where the time went"):
+        assert wanted in text
+    assert page.locator(":is(button, input, select):visible").count() == 0
+
+
+def test_copy_works_on_plain_http_and_resets(proctor, puppet, show):
+    run = proctor.run(puppet(["A.one fail", "A.one2 fail"]), "--html", "report.html")
+    page = show(headers={})
+    assert not page.evaluate("isSecureContext")
+    copy = page.locator(".cause .copyable button").first
+    copy.click()
+    expect(copy).to_have_text("Copied")
+    expect(copy).to_have_text("Copy")
+    page.focus("#search")
+    page.keyboard.press("Control+V")
+    expect(page.locator("#search")).to_have_value(run.tests["A.one"]["details"]["repeat"])
+    expect(page.locator("#tests .name")).to_have_text(["A.one"])

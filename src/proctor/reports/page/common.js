@@ -1,20 +1,19 @@
 "use strict";
 
 const $ = (selector) => document.querySelector(selector);
-const run = JSON.parse($("#data").textContent);
-const logs = new Map(run.logs);
-const attachments = new Map(run.attachments);
 
 /** Strings become text nodes, so nothing that a test prints is ever read as markup. */
 function element(tag, className, ...children) {
   const node = document.createElement(tag);
   if (className) node.className = className;
-  node.append(...children.filter(Boolean));
+  for (const child of children) if (child) node.append(child);
   return node;
 }
 
-function field(name, test) {
-  return run[name].values[run[name].indices[test]];
+function button(className, text, onClick) {
+  const node = element("button", className, text);
+  node.addEventListener("click", onClick);
+  return node;
 }
 
 function counted(number, noun) {
@@ -28,4 +27,19 @@ function span(seconds) {
   const minutes = Math.floor(Math.round(seconds) / 60);
   if (minutes < 60) return `${minutes} min ${Math.round(seconds) % 60} s`;
   return `${Math.floor(minutes / 60)} h ${minutes % 60} min`;
+}
+
+function joined(separator, ...parts) {
+  return parts.filter(Boolean).join(separator);
+}
+
+function listIn(map, key) {
+  if (!map.has(key)) map.set(key, []);
+  return map.get(key);
+}
+
+/** Computed when it is first needed, since a run may have 200,000 tests. */
+function lazily(compute) {
+  let value;
+  return () => (value ??= compute());
 }

@@ -1,34 +1,39 @@
 """A run as the page's script wants it: columns, with what repeats stored once."""
 
 import base64
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
 
-from proctor.model.results import Details, Report, Result
+from proctor.model.results import Details, Place, Process, Report, Result
+from proctor.model.test import Status
 from proctor.reports import outcome
-from proctor.reports.causes import group_by_cause
-from proctor.reports.logs import LogBudget
+from proctor.reports.causes import Cause
+from proctor.reports.logs import ASSERTIONS, FATAL_ERRORS
+from proctor.reports.page.output import Output, collect_output
+from proctor.reports.remarks import Remark
+from proctor.reports.spending import length_of, startup_of, workers_of
 from proctor.reports.text import one_line, printable
 
-FAILURE_LOG_BYTES = 128_000
-ALL_FAILURE_LOG_BYTES = 16_000_000
-OTHER_LOG_BYTES = 8000
-OTHER_LOGS = 250
 ATTACHMENT_BYTES = 2_000_000
 ALL_ATTACHMENT_BYTES = 16_000_000
+EARLIER_CASES_NAMED = 20
 
 
-def page_data(report: Report, failed: list[Result]) -> dict[str, object]:
+def page_data(report: Report, causes: list[Cause], remarks: list[Remark]) -> dict[str, object]:
     tests = report.tests
-    position = {id(result): index for index, result in enumerate(tests)} if failed else {}
-    causes = group_by_cause(failed, report.run.folder)
+    position = {result.id: index for index, result in enumerate(tests)}
     # The first of each cause gets room before the second of any.
-    by_need = [cause.failures[0] for cause in causes] + failed + outcome.flaky(report)
+    by_need = [cause.failures[0] for cause in causes]
+    by_need += [result for cause in causes for result in cause.failures] + outcome.flaky(report)
+    output = collect_output(report, by_need)
     return {
         "folder": one_line(report.run.folder.removeprefix(f"{report.run.cwd or '.'}/")),
-        "duration": report.run.duration,
+        "duration": length_of(report),
+        "nodes": [_place(place) for place in _nodes(report)],
         "names": [one_line(result.name) for result in tests],
+        "idStart": _column(one_line(result.id.removesuffix(result.name)) for result in tests),
+        "wholeIds": [i for i, result in enumerate(tests) if not result.id.endswith(result.name)],
         "durations": [round(result.duration, 4) for result in tests],
         "attempts": [result.attempts for result in tests],
         "process": [result.process for result in tests],
@@ -36,59 +41,117 @@ def page_data(report: Report, failed: list[Result]) -> dict[str, object]:
         "suite": _column(result.suite for result in tests),
         "message": _column(result.message for result in tests),
         "log": _column(result.log or "" for result in tests),
+        "logKind": _column(_log_kind(result, output) for result in tests),
+        "part": _column(output.parts.get(result.id, "") for result in tests),
         "node": _column(result.node or "" for result in tests),
         "labels": _column(", ".join(result.labels) for result in tests),
+        "provisional": [i for i, result in enumerate(tests) if result.provisional],
         "details": {i: _details(one.details) for i, one in enumerate(tests) if one.details},
-        "causes": [
-            {"title": cause.title, "tests": [position[id(result)] for result in cause.failures]}
-            for cause in causes
-        ],
-        "logs": _logs(report, by_need),
+        "causes": _groups(causes, position),
+        "remarks": _groups(remarks, position),
+        "logs": [(printable(log), text) for log, text in output.logs.items()],
+        "troubleMarks": [ASSERTIONS, FATAL_ERRORS],
         "attachments": _attachments(Path(report.run.folder), by_need + tests),
-        "processes": [
-            {
-                "number": process.number,
-                "label": one_line(process.label),
-                "worker": process.worker,
-                "node": one_line(process.node or ""),
-                "gpus": [one_line(gpu) for gpu in process.gpus],
-                "start": round(process.start, 4),
-                "end": round(process.end, 4),
-                "startup": round(process.startup, 4),
-                "tests": process.tests,
-            }
-            for process in report.processes
-        ],
+        "processes": list(_processes(report, position)),
     }
 
 
 def _column(values: Iterable[str]) -> dict[str, object]:
     distinct: dict[str, int] = {}
     indices = [distinct.setdefault(value, len(distinct)) for value in values]
-    return {"values": [printable(value) for value in distinct], "indices": indices}
+    values = [printable(value) for value in distinct]
+    return {"values": values, "indices": indices if len(distinct) > 1 else []}
+
+
+def _groups(groups: Iterable[tuple[str, list[Result]]], position: dict[str, int]) -> list[object]:
+    return [
+        {"title": title, "tests": [position[result.id] for result in results]}
+        for title, results in groups
+    ]
+
+
+def _log_kind(result: Result, output: Output) -> str:
+    if result.id in output.parts:
+        return "part"
+    return "shared" if result.log in output.shared else "own"
 
 
 def _details(details: Details) -> dict[str, object]:
-    facts = [f"{name}: {value}" for name, value in details.measurements.items()]
-    facts += [f"left behind, and removed: {child}" for child in details.leaked]
     fields = {
         "repeat": printable(details.repeat or ""),
         "novelty": outcome.NOVELTY[details.known],
+        "orderDependent": details.order_dependent,
+        "expected": details.expected is not None,
         "attachments": [printable(path) for path in details.attachments],
-        "facts": [one_line(fact) for fact in facts],
-        "failedIn": None if details.failed_in is None else [details.failed_in],
+        "facts": [(label, one_line(fact)) for label, fact in _facts(details)],
     }
     return {name: value for name, value in fields.items() if value}
 
 
-def _logs(report: Report, by_need: list[Result]) -> list[tuple[str, str]]:
-    budget = LogBudget(report.run.folder, FAILURE_LOG_BYTES, ALL_FAILURE_LOG_BYTES)
-    texts = {log: budget.read(log) for log in dict.fromkeys(one.log for one in by_need) if log}
-    every = dict.fromkeys(result.log for result in report.tests)
-    others = [log for log in every if log and log not in texts][:OTHER_LOGS]
-    budget = LogBudget(report.run.folder, OTHER_LOG_BYTES, 2 * OTHER_LOGS * OTHER_LOG_BYTES)
-    texts.update((log, budget.read(log)) for log in others)
-    return [(printable(log), text) for log, text in texts.items()]
+def _facts(details: Details) -> Iterator[tuple[str, str]]:
+    if details.order_dependent:
+        named = ", ".join(details.fails_after[-EARLIER_CASES_NAMED:]) or "other cases"
+        more = len(details.fails_after) - EARLIER_CASES_NAMED
+        rest = f" and {more:,} before them" if more > 0 else ""
+        yield "Order", f"It passes alone, and fails after {named}{rest}"
+    if details.expected is not None:
+        yield "Expected", details.expected
+    if details.unwatched:
+        yield "Evidence", f"Only its exit code: {details.unwatched}"
+    if details.exit_code is not None:
+        yield "Exit code", str(details.exit_code)
+    if details.sanitizer:
+        yield "Sanitizer", details.sanitizer
+    yield from (("Properties", f"{name}: {value}") for name, value in details.properties.items())
+    yield from (("Measured", f"{name}: {value}") for name, value in details.measurements.items())
+    yield from (("Left behind", child) for child in details.leaked)
+
+
+def _nodes(report: Report) -> list[Place]:
+    """Older results do not list them, but a run on one machine had all its workers there."""
+    if report.run.nodes or any(process.node for process in report.processes):
+        return report.run.nodes
+    return [Place("", workers_of(report))]
+
+
+def _place(place: Place) -> dict[str, object]:
+    gpus = [one_line(gpu) for gpu in place.gpus]
+    return {"node": one_line(place.node), "slots": place.slots, "gpus": gpus}
+
+
+def _processes(report: Report, position: dict[str, int]) -> Iterator[dict[str, object]]:
+    # All that older results tell of an attempt that gave no verdict.
+    failed_in: dict[int, list[tuple[str, Status]]] = {}
+    for result in report.tests:
+        if result.details and result.details.failed_in is not None:
+            failed_in.setdefault(result.details.failed_in, []).append((result.id, Status.FAILED))
+    for process in report.processes:
+        setbacks = process.setbacks or failed_in.get(process.number, ())
+        known = [(position[key], status.value) for key, status in setbacks if key in position]
+        yield _process(process, known)
+
+
+def _process(process: Process, setbacks: list[tuple[int, str]]) -> dict[str, object]:
+    """Without the usual values, since a run may have a process for each test."""
+    fields = {
+        "number": process.number,
+        "label": one_line(process.label),
+        "worker": process.worker,
+        "node": one_line(process.node or ""),
+        "slots": process.slots if process.slots != 1 else None,
+        "gpus": [one_line(gpu) for gpu in process.gpus],
+        "elsewhere": [_place(place) for place in process.elsewhere],
+        "start": round(process.start, 4),
+        "end": round(process.end, 4),
+        "startup": round(startup_of(process), 4),
+        "waited": round(process.waited, 4),
+        "tests": process.tests if process.tests != 1 else None,
+        "cases": process.cases if process.tests == 1 and process.cases > 1 else None,
+        "ranks": process.ranks if process.ranks > 1 else None,
+        "purpose": one_line(process.purpose),
+        "setbacks": setbacks,
+    }
+    return {name: value for name, value in fields.items() if value}
 
 
 def _attachments(folder: Path, by_need: list[Result]) -> list[tuple[str, str]]:

@@ -11,19 +11,38 @@ import msgspec
 
 from proctor.model.results import Report
 from proctor.reports import outcome
+from proctor.reports.causes import Cause, group_by_cause
+from proctor.reports.logs import read_excerpt
 from proctor.reports.page.data import page_data
+from proctor.reports.remarks import group_remarks
+from proctor.reports.savings import time_sentence
+from proctor.reports.spending import length_of, spending, workers_of
 from proctor.reports.text import counted, printable, span
 
 ASSETS = Path(__file__).parent
-SCRIPTS = ("common.js", "lists.js", "timeline.js", "main.js")
+SCRIPTS = (
+    "common.js", "run.js", "state.js", "search.js", "details.js", "lists.js", "lanes.js", "axis.js",
+    "timeline.js", "main.js",
+)  # fmt: skip
 FAILURES_WITHOUT_SCRIPT = 100
+LOG_BYTES_WITHOUT_SCRIPT = 3000
+SPENT_ON = (
+    ("cases", "cases"),
+    ("startup", "start-up"),
+    ("again", "rechecks and retries"),
+    ("idle", "idle"),
+)
+"""The style and the name of each part of `Spending`."""
 
 
 def render(report: Report) -> bytes:
     failed = outcome.failures(report)
+    causes = group_by_cause(failed, report.run.folder)
+    red = {result.id for result in failed}
+    remarks = group_remarks(result for result in report.tests if result.id not in red)
     script = "".join((ASSETS / name).read_text(encoding="utf-8") for name in SCRIPTS)
     # Without "<", nothing in the data can end its script element.
-    data = msgspec.json.encode(page_data(report, failed)).replace(b"<", rb"\u003c")
+    data = msgspec.json.encode(page_data(report, causes, remarks)).replace(b"<", rb"\u003c")
     environment = jinja2.Environment(
         loader=jinja2.FileSystemLoader(ASSETS),
         autoescape=True,
@@ -38,7 +57,11 @@ def render(report: Report) -> bytes:
         totals=outcome.totals(report.summary),
         verdict=outcome.verdict(report, failed),
         errors=outcome.run_errors(report, failed),
-        failed=failed[:FAILURES_WITHOUT_SCRIPT],
+        failure_count=len(failed),
+        causes=_first_failures(causes),
+        remarks=remarks,
+        read_log=lambda log: read_excerpt(Path(report.run.folder, log), LOG_BYTES_WITHOUT_SCRIPT),
+        **_time(report),
         subject=", ".join(Path(target).name or target for target in report.run.targets),
         command=shlex.join(report.run.command),
         started=time.strftime("%Y-%m-%d %H:%M UTC", time.gmtime(report.run.started)),
@@ -47,3 +70,27 @@ def render(report: Report) -> bytes:
         data=data.decode(),
     )
     return page.encode()
+
+
+def _first_failures(causes: list[Cause]) -> list[tuple[Cause, int]]:
+    """Each cause, and how many of its failures are shown where no script runs."""
+    shown = causes[:FAILURES_WITHOUT_SCRIPT]
+    room = FAILURES_WITHOUT_SCRIPT - len(shown)
+    counts = []
+    for cause in shown:
+        counts.append(min(len(cause.failures), 1 + room))
+        room -= counts[-1] - 1
+    return list(zip(shown, counts, strict=True))
+
+
+def _time(report: Report) -> dict[str, object]:
+    spent = spending(report)
+    parts = [(*kind, seconds) for kind, seconds in zip(SPENT_ON, spent, strict=True) if seconds]
+    return {
+        "spent": parts if report.processes else [],
+        "all_seconds": sum(spent),
+        "workers": workers_of(report),
+        "length": length_of(report),
+        "waited": sum(process.waited for process in report.processes),
+        "advice": time_sentence(report),
+    }

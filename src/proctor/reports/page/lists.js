@@ -2,119 +2,98 @@
 // The lists of failures and tests. Only rows that are asked for exist, so size costs nothing.
 
 const SLOWEST_SHOWN = 10;
-const PREVIEW_BYTES = 64000;
-const GOOGLETEST_BANNERS = /((?:^(?:\[[ =A-Z-]{10}\]|Note: Google Test| ?\d+ FAILED TEST).*\n?)+)/m;
+const REASON_WIDTH = 200;
 
-function paged(parent, items, pageSize, makeRow) {
-  let shown = 0;
-  const more = element("button", "more");
-  const showPage = () => {
-    const page = items.slice(shown, shown + Math.max(pageSize, Math.min(shown, 1000)));
-    more.before(...page.map((item, index) => makeRow(item, shown + index)));
-    shown += page.length;
-    more.textContent = `Show more (${(items.length - shown).toLocaleString("en")} left)`;
-    if (shown === items.length) more.remove();
+/** Starts with the page that holds the item at `wanted`. */
+function paged(parent, items, pageSize, makeRow, wanted = 0) {
+  let first = Math.floor(Math.max(0, wanted) / pageSize) * pageSize;
+  let end = first;
+  const rows = (from, to) => items.slice(from, to).map((item, index) => makeRow(item, from + index));
+  const step = () => Math.max(pageSize, Math.min(end - first, 1000));
+  const update = () => {
+    earlier.textContent = `Show earlier (${first.toLocaleString("en")} left)`;
+    more.textContent = `Show more (${(items.length - end).toLocaleString("en")} left)`;
+    if (!first) earlier.remove();
+    if (end === items.length) more.remove();
   };
-  more.addEventListener("click", showPage);
-  parent.append(more);
-  showPage();
+  const showEarlier = () => {
+    const from = Math.max(0, first - step());
+    earlier.after(...rows(from, first));
+    first = from;
+    update();
+  };
+  const showMore = () => {
+    const to = Math.min(items.length, end + step());
+    more.before(...rows(end, to));
+    end = to;
+    update();
+  };
+  const earlier = button("earlier", "", showEarlier);
+  const more = button("more", "", showMore);
+  parent.append(earlier, more);
+  showMore();
 }
 
-function testRow(test, { open = false, gauge = null } = {}) {
-  const status = field("status", test);
-  const novelty = run.details[test]?.novelty;
+/** The line of its message that the search matched, or else the first. */
+function reasonOf(test) {
+  const lines = field("message", test).split("\n");
+  const words = searchWords();
+  const line = lines.find((one) => words.some((word) => one.toLowerCase().includes(word))) ?? lines[0];
+  return line.replace(/^\S*\/(?=[^/\s]+:\d)/, "").slice(0, REASON_WIDTH);
+}
+
+/** `status` is that of one attempt, where the row is not about the verdict. */
+function testRow(test, { open = false, gauge = null, reason = false, status = null } = {}) {
+  const details = run.details[test] ?? {};
+  const verdict = field("status", test);
+  const shown = status ?? verdict;
+  const isVerdict = !status || (status === verdict && run.process[test] === chosenProcess().number);
+  const tag = (tone, text) => element("span", `tag ${tone}`, text);
   const summary = element(
     "summary", "",
-    element("span", `status ${status}`, status.replace("_", " ")),
-    element("span", "name", run.names[test]),
-    novelty && element("span", `mark ${novelty}`, novelty),
-    element("span", "suite aside", field("suite", test)),
+    element("span", `status ${shown}`, spelt(shown)),
+    highlighted("span", "name", run.names[test]),
+    !isVerdict && tag(verdict, `in the end: ${spelt(verdict)}`),
+    details.novelty && tag(details.novelty, details.novelty),
+    details.orderDependent && tag("flaky", "order-dependent"),
+    details.expected && tag("known", "expected"),
+    highlighted("span", "reason aside", reason && isVerdict ? reasonOf(test) : ""),
+    highlighted("span", "suite aside", field("suite", test)),
     gauge,
-    element("span", "time", run.attempts[test] ? span(run.durations[test]) : ""),
+    element("span", "time", isVerdict && run.attempts[test] ? span(run.durations[test]) : ""),
   );
   const row = element("details", "test", summary);
+  row.dataset.test = test;
   const fill = () => row.children.length === 1 && row.append(testBody(test));
-  summary.addEventListener("click", fill);
+  summary.addEventListener("click", () => {
+    fill();
+    if (!row.open || state.test === idOf(test)) {
+      remember({ test: row.open ? "" : idOf(test) }, { replace: true });
+    }
+  });
   row.addEventListener("toggle", fill);
   row.open = open;
   if (open) fill();
   return row;
 }
 
-function testBody(test) {
-  const details = run.details[test] ?? {};
-  const body = element("dl", "body");
-  const add = (label, content) => body.append(element("dt", "", label), element("dd", "", content));
-  if (field("message", test)) add("Message", element("pre", "", field("message", test)));
-  add("Log", logView(field("log", test)));
-  for (const path of details.attachments ?? []) add("Attached", attachmentView(path));
-  if (details.repeat) add("Repeat", commandView(details.repeat));
-  const facts = [
-    run.attempts[test] > 1 && counted(run.attempts[test], "attempt"),
-    field("node", test) && `on ${field("node", test)}`,
-    field("labels", test) && `labels: ${field("labels", test)}`,
-    ...(details.facts ?? []),
-  ].filter(Boolean);
-  if (facts.length) add("Notes", element("pre", "", facts.join("\n")));
-  return body;
+function groupHeading(tag, group) {
+  const size = element("small", "", counted(group.tests.length, "test"));
+  return element(tag, "heading", highlighted("span", "title", group.title), size);
 }
 
-function pathView(path) {
-  return element("div", "aside", path.startsWith("/") ? path : `${run.folder}/${path}`);
+function causeCard(cause, opened) {
+  const card = element("article", `card cause ${field("status", cause.tests[0])}`, groupHeading("h3", cause));
+  const row = (test) => testRow(test, { open: test === opened });
+  paged(card, cause.tests, 5, row, cause.tests.indexOf(opened));
+  return card;
 }
 
-function logView(path) {
-  if (!path) return element("span", "aside", "No output.");
-  if (!logs.get(path)) return pathView(path);
-  const parts = logs.get(path).split(GOOGLETEST_BANNERS);
-  const output = element("pre", "output");
-  parts.forEach((part, index) => output.append(index % 2 ? element("span", "banner", part) : part));
-  // What went wrong is at the end.
-  requestAnimationFrame(() => (output.scrollTop = output.scrollHeight));
-  return element("div", "", output, pathView(path));
-}
-
-function attachmentView(path) {
-  if (!attachments.has(path)) return pathView(path);
-  const name = path.split("/").pop();
-  const link = element("a", "", name);
-  link.href = `data:application/octet-stream;base64,${attachments.get(path)}`;
-  link.download = name;
-  return element("div", "", link, preview(name, attachments.get(path)));
-}
-
-function preview(name, base64) {
-  const picture = /\.(png|jpe?g|gif|webp)$/i.exec(name);
-  if (picture) {
-    const source = `data:image/${picture[1].toLowerCase()};base64,${base64}`;
-    return Object.assign(element("img"), { src: source, alt: name });
-  }
-  const bytes = atob(base64);
-  if (!bytes || bytes.length > PREVIEW_BYTES || bytes.includes("\0")) return null;
-  const text = new TextDecoder().decode(Uint8Array.from(bytes, (byte) => byte.charCodeAt(0)));
-  return element("pre", "output", text);
-}
-
-function commandView(command) {
-  const text = element("pre", "", command);
-  const copy = element("button", "", "Copy");
-  copy.addEventListener("click", async () => {
-    // Selected as well, for a page whose origin may not use the clipboard.
-    getSelection().selectAllChildren(text);
-    const copied = await navigator.clipboard?.writeText(command).then(() => true, () => false);
-    copy.textContent = copied ? "Copied" : "Selected";
-  });
-  return element("div", "repeat", text, copy);
-}
-
-function causeCard(cause, open) {
-  const heading = element(
-    "h3", "",
-    element("span", "title", cause.title),
-    element("small", "", counted(cause.tests.length, "test")),
-  );
-  const card = element("article", `card cause ${field("status", cause.tests[0])}`, heading);
-  paged(card, cause.tests, 5, (test, index) => testRow(test, { open: open && index === 0 }));
+function remarkCard(remark) {
+  const card = element("details", "remark", groupHeading("summary", remark));
+  const row = (test) => testRow(test, { reason: true });
+  const fill = () => card.children.length === 1 && paged(card, sorted(remark.tests), 10, row);
+  card.addEventListener("toggle", fill);
   return card;
 }
 
@@ -125,29 +104,49 @@ function emptyList(id, visible, remark) {
   return $(`${id} .list`);
 }
 
-function showFailures(matches) {
-  const causes = run.causes
-    .map((cause) => ({ title: cause.title, tests: cause.tests.filter(matches) }))
-    .filter((cause) => cause.tests.length);
-  const tests = causes.flatMap((cause) => cause.tests);
-  const fresh = tests.filter((test) => run.details[test]?.novelty === "new").length;
-  const remark = `${counted(tests.length, "test")}, ${counted(causes.length, "cause")}`;
-  const list = emptyList("#failures", causes.length, fresh ? `${remark}, ${fresh} new` : remark);
-  paged(list, causes, 20, (cause, index) => causeCard(cause, index === 0));
+function matchingGroups(groups, matches) {
+  return groups
+    .map((group) => ({ title: group.title, tests: group.tests.filter(matches) }))
+    .filter((group) => group.tests.length);
 }
 
-function showSlowest(longestFirst) {
-  const tests = longestFirst.slice(0, SLOWEST_SHOWN).filter((test) => run.durations[test] > 0);
+/** Returns whether the test to open is among them. With none to open, the first is opened. */
+function showFailures(matches, opened) {
+  const causes = matchingGroups(run.causes, matches);
+  for (const cause of causes) cause.tests = sorted(cause.tests);
+  const tests = causes.flatMap((cause) => cause.tests);
+  const fresh = tests.filter((test) => run.details[test]?.novelty === "new").length;
+  const remark = joined(", ", counted(tests.length, "test"), counted(causes.length, "cause"), fresh && `${fresh} new`);
+  const list = emptyList("#failures", causes.length, remark);
+  const wanted = causes.findIndex((cause) => cause.tests.includes(opened));
+  paged(list, causes, 20, (cause) => causeCard(cause, opened < 0 && !state.q ? tests[0] : opened), wanted);
+  return wanted >= 0;
+}
+
+function showRemarks(matches) {
+  const remarks = matchingGroups(run.remarks, matches);
+  paged(emptyList("#remarks", remarks.length), remarks, 6, remarkCard);
+}
+
+const slowest = lazily(() =>
+  everyTest.filter((test) => run.durations[test] > 0)
+    .sort((a, b) => run.durations[b] - run.durations[a])
+    .slice(0, SLOWEST_SHOWN),
+);
+
+function showSlowest(tests) {
   const max = run.durations[tests[0]];
   const gauge = (test) => Object.assign(element("meter"), { max, value: run.durations[test] });
   const rows = tests.map((test) => testRow(test, { gauge: gauge(test) }));
   emptyList("#slowest", tests.length > 1).append(...rows);
 }
 
-function showTests(tests) {
+function showTests(tests, opened, process) {
   const all = counted(run.names.length, "test");
   const some = `${tests.length.toLocaleString("en")} of ${all}`;
   const list = emptyList("#tests", true, tests.length === run.names.length ? all : some);
+  Object.assign($("#process"), { hidden: !process, textContent: process ? describeProcess(process) : "" });
   if (!tests.length) list.append(element("p", "empty", "No test matches."));
-  paged(list, tests, 100, (test) => testRow(test));
+  const row = (test) => testRow(test, { open: test === opened, reason: true, status: process?.attempts.get(test) });
+  paged(list, tests, 100, row, tests.indexOf(opened));
 }

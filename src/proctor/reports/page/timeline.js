@@ -1,96 +1,172 @@
 
 // A lane for each worker or GPU. Lanes are canvases, since a run may have 200,000 processes.
 
-const ROW_HEIGHT = 16;
-const CLICK_PIXELS = 4;
-
-function makeLanes(byGpu) {
-  const lanes = new Map();
-  for (const process of [...run.processes].sort((a, b) => a.start - b.start)) {
-    const gpus = process.gpus.length ? process.gpus.map((gpu) => `GPU ${gpu}`) : ["no GPU"];
-    for (const place of byGpu ? gpus : [`worker ${process.worker}`]) {
-      const name = `${process.node} ${place}`.trim();
-      if (!lanes.has(name)) lanes.set(name, { name, rows: [], busy: 0, end: 0 });
-      addToLane(lanes.get(name), process);
-    }
-  }
-  return [...lanes.values()].sort((a, b) => a.name.localeCompare(b.name, "en", { numeric: true }));
-}
-
-/** Processes that overlap, as on a shared GPU, go in rows of their own. */
-function addToLane(lane, process) {
-  const row = lane.rows.find((processes) => processes.at(-1).end <= process.start + 0.001);
-  if (row) row.push(process);
-  else lane.rows.push([process]);
-  lane.busy += Math.max(0, process.end - Math.max(process.start, lane.end));
-  lane.end = Math.max(lane.end, process.end);
-}
-
-function tickStep(seconds) {
-  const steps = [0.001, 0.01, 0.02, 0.05, 0.1, 0.2, 0.5, 1, 2, 5, 10, 30, 60, 120, 300, 600, 1800];
-  return steps.find((step) => step >= seconds) ?? Math.ceil(seconds / 3600) * 3600;
-}
+const IS_TOUCHED = matchMedia("(pointer: coarse)").matches;
+const ROW_HEIGHT = IS_TOUCHED ? 26 : 16;
+const CLICK_PIXELS = IS_TOUCHED ? 10 : 4;
+const SHORTEST_VIEW = 0.005;
+const LONGEST_LANE_NAME = 14;
+const COLOURS = ["bar", "red", "startup", "again", "text", "purple"];
 
 class Timeline {
   constructor(onPick) {
     this.onPick = onPick;
-    this.length = run.processes.reduce((last, one) => Math.max(last, one.end), run.duration) || 1;
-    this.view = [0, this.length];
-    this.failures = new Map();
-    for (const test of run.causes.flatMap((cause) => cause.tests)) {
-      for (const number of processesOf(test)) {
-        this.failures.set(number, (this.failures.get(number) ?? 0) + 1);
-      }
-    }
-    const hasGpus = run.processes.some((process) => process.gpus.length);
+    this.length = run.duration || 1;
+    this.hasGpus = [...run.nodes, ...processes.values()].some((place) => place.gpus.length);
+    this.cursor = null; // The process that the keyboard is on.
     $("#timeline").hidden = false;
-    $("#lane-kind").hidden = !hasGpus;
-    $("#lane-kind").addEventListener("change", (event) => this.build(event.target.value === "gpu"));
-    $("#whole-run").addEventListener("click", () => this.zoom(0, this.length));
+    $("#lane-kind").hidden = !this.hasGpus;
+    $("#lane-kind").addEventListener("change", (event) => {
+      remember({ lanes: event.target.value }, { replace: true });
+      this.show();
+    });
+    const actions = {
+      "#zoom-in": () => this.scale(0.5),
+      "#zoom-out": () => this.scale(2),
+      "#pan-left": () => this.pan(-0.5),
+      "#pan-right": () => this.pan(0.5),
+      "#whole-run": () => this.zoom(0, this.length),
+    };
+    for (const [id, act] of Object.entries(actions)) $(id).addEventListener("click", act);
+    $(".legend .again").hidden = !run.processes.some((process) => process.purpose);
+    $(".legend .waiting").hidden = !run.processes.some((process) => process.waited);
     addEventListener("resize", () => this.draw());
     matchMedia("(prefers-color-scheme: dark)").addEventListener("change", () => this.draw());
-    this.build(hasGpus);
+  }
+
+  /** As the state has it. */
+  show() {
+    const [from, to] = state.zoom.split(",").map(Number);
+    this.view = to > from ? this.within(from, to) : [0, this.length];
+    const byGpu = this.hasGpus && state.lanes !== "worker";
+    $("#lane-kind").value = byGpu ? "gpu" : "worker";
+    if (byGpu !== this.byGpu) this.build(byGpu);
+    this.draw();
   }
 
   build(byGpu) {
+    this.byGpu = byGpu;
     this.lanes = makeLanes(byGpu);
     const idle = (busy) => `${Math.max(0, Math.round(100 - (100 * busy) / this.length))}% idle`;
-    $("#lanes").replaceChildren(
-      ...this.lanes.map((lane) => {
-        const name = Object.assign(element("span", "", lane.name), { title: lane.name });
-        return element("div", "lane", name, this.makeCanvas(lane), element("span", "", idle(lane.busy)));
-      }),
-    );
+    const rows = this.lanes.flatMap((lane, index) => {
+      // It is the end of a device's UUID that tells it from the others.
+      const short = lane.name.length > LONGEST_LANE_NAME ? `GPU …${lane.name.slice(-8)}` : lane.name;
+      const name = Object.assign(element("span", "", short), { title: lane.name });
+      const row = element("div", "lane", name, this.makeCanvas(lane), element("span", "", idle(lane.busy)));
+      const isNewNode = lane.node && lane.node !== this.lanes[index - 1]?.node;
+      return isNewNode ? [element("div", "node", lane.node), row] : [row];
+    });
+    $("#lanes").replaceChildren(...rows);
+    this.lanes[0].canvas.tabIndex = 0;
     const busy = this.lanes.reduce((sum, lane) => sum + lane.busy, 0) / this.lanes.length;
-    const startup = run.processes.reduce((sum, process) => sum + process.startup, 0);
-    const facts = [counted(run.processes.length, "process"), startup && `${span(startup)} of start-up`];
-    $("#timeline h2 small").textContent = [...facts, idle(busy)].filter(Boolean).join(", ");
-    this.draw();
+    $("#timeline h2 small").textContent = `${counted(processes.size, "process")}, ${idle(busy)}`;
   }
 
   makeCanvas(lane) {
     const canvas = (lane.canvas = element("canvas"));
-    canvas.style.height = `${lane.rows.length * ROW_HEIGHT}px`;
+    canvas.style.height = `${(lane.rows.length || 1) * ROW_HEIGHT}px`;
+    canvas.tabIndex = -1;
+    canvas.setAttribute("role", "application");
+    canvas.setAttribute("aria-label", joined(" ", lane.node, lane.name));
+    canvas.setAttribute("aria-describedby", "timeline-help");
+    this.listenToPointer(lane);
+    canvas.addEventListener("keydown", (event) => this.onKey(lane, event));
+    canvas.addEventListener("focus", () => {
+      for (const other of this.lanes) other.canvas.tabIndex = other === lane ? 0 : -1;
+      if (canvas.matches(":focus-visible")) this.moveCursor(this.nearest(lane));
+    });
+    canvas.addEventListener("blur", () => this.moveCursor(null));
+    return canvas;
+  }
+
+  listenToPointer(lane) {
+    const { canvas } = lane;
     let pressedAt = null;
-    const dragged = (event) => pressedAt !== null && Math.abs(event.offsetX - pressedAt) > CLICK_PIXELS;
+    let wasDragged = false;
     const range = (event) => [pressedAt, event.offsetX].sort((a, b) => a - b).map((x) => this.timeAt(x));
+    const release = (event) => {
+      pressedAt = null;
+      canvas.style.backgroundImage = "";
+      showTooltip(event, "");
+    };
     canvas.addEventListener("pointerdown", (event) => {
-      pressedAt = event.offsetX;
+      if (event.button) return;
+      [pressedAt, wasDragged] = [event.offsetX, false];
       canvas.setPointerCapture(event.pointerId);
     });
     canvas.addEventListener("pointermove", (event) => {
-      const zooming = dragged(event) && `Zoom to ${range(event).map(span).join(" – ")}`;
-      showTooltip(event, zooming || this.describe(this.processAt(lane, event)));
+      wasDragged ||= pressedAt !== null && Math.abs(event.offsetX - pressedAt) > CLICK_PIXELS;
+      if (wasDragged && pressedAt !== null) {
+        const [left, right] = [pressedAt, event.offsetX].sort((a, b) => a - b);
+        const shade = `transparent ${left}px, var(--soft) 0 ${right}px, transparent 0`;
+        canvas.style.backgroundImage = `linear-gradient(90deg, ${shade})`;
+        showTooltip(event, `Zoom to ${range(event).map(span).join(" – ")}`);
+      } else if (event.pointerType !== "touch") {
+        const process = this.processAt(lane, event);
+        showTooltip(event, process ? describeProcess(process) : "");
+      }
     });
     canvas.addEventListener("pointerup", (event) => {
-      const process = this.processAt(lane, event);
-      showTooltip(event, "");
-      if (dragged(event)) this.zoom(...range(event));
-      else if (process) this.onPick(process);
-      pressedAt = null;
+      if (wasDragged && pressedAt !== null) this.zoom(...range(event));
+      release(event);
     });
+    canvas.addEventListener("pointercancel", release);
     canvas.addEventListener("pointerleave", (event) => showTooltip(event, ""));
-    return canvas;
+    // Not at pointerup: a tap's click would then land on whatever has moved under the finger.
+    canvas.addEventListener("click", (event) => {
+      const process = !wasDragged && this.processAt(lane, event);
+      if (process) this.onPick(process);
+    });
+  }
+
+  onKey(lane, event) {
+    const inOrder = lane.rows.flat().sort((a, b) => a.start - b.start);
+    const at = inOrder.indexOf(this.cursor);
+    const go = (index) => inOrder[index] && this.moveCursor(inOrder[index]);
+    const changeLane = (step) => this.lanes[this.lanes.indexOf(lane) + step]?.canvas.focus();
+    const pick = () => this.cursor && this.onPick(this.cursor);
+    const act = {
+      ArrowRight: () => go(at + 1),
+      ArrowLeft: () => go(Math.max(0, at - 1)),
+      Home: () => go(0),
+      End: () => go(inOrder.length - 1),
+      ArrowUp: () => changeLane(-1),
+      ArrowDown: () => changeLane(1),
+      Enter: pick,
+      " ": pick,
+      "+": () => this.scale(0.5),
+      "=": () => this.scale(0.5),
+      "-": () => this.scale(2),
+      0: () => this.zoom(0, this.length),
+    }[event.key];
+    if (!act || event.ctrlKey || event.metaKey || event.altKey) return;
+    event.preventDefault();
+    act();
+  }
+
+  /** To where the cursor last was, or else to the start of the view. */
+  nearest(lane) {
+    const time = Math.min(Math.max(this.cursorTime ?? 0, this.view[0]), this.view[1]);
+    const distance = ({ start, end }) => Math.max(start - time, time - end, 0);
+    return lane.rows.flat().reduce((best, one) => (best && distance(best) <= distance(one) ? best : one), null);
+  }
+
+  moveCursor(process) {
+    this.cursor = process;
+    $("#cursor").textContent = process ? describeProcess(process).replaceAll("\n", " · ") : "";
+    if (process) {
+      const [from, to] = this.view;
+      this.cursorTime = (process.start + process.end) / 2;
+      if (process.end <= from || process.start >= to) this.centre(this.cursorTime, to - from);
+    }
+    this.draw();
+  }
+
+  /** Scrolls the lanes, and not the page. */
+  reveal(process) {
+    const lane = this.lanes.find((one) => one.rows.some((row) => row.includes(process)));
+    const [box, all] = [lane.canvas, $("#lanes")].map((node) => node.getBoundingClientRect());
+    if (box.top < all.top || box.bottom > all.bottom) $("#lanes").scrollTop += box.top - all.top - all.height / 2;
   }
 
   timeAt(x) {
@@ -100,76 +176,92 @@ class Timeline {
 
   processAt(lane, event) {
     const row = lane.rows[Math.floor(event.offsetY / ROW_HEIGHT)] ?? [];
-    const [from, to] = [this.timeAt(event.offsetX - 1), this.timeAt(event.offsetX + 1)];
-    const near = row.filter((process) => process.start <= to && process.end >= from);
-    return near.find((process) => this.failures.has(process.number)) ?? near[0];
+    const near = (pixels) => {
+      const [from, to] = [this.timeAt(event.offsetX - pixels), this.timeAt(event.offsetX + pixels)];
+      const found = row.filter((process) => process.start <= to && process.end >= from);
+      return found.find((process) => process.hasFailure) ?? found[0];
+    };
+    return near(1) ?? near(CLICK_PIXELS);
   }
 
-  describe(process) {
-    if (!process) return "";
-    const failures = this.failures.get(process.number);
-    return [
-      process.label,
-      `${counted(process.tests, "test")} in ${span(process.end - process.start)}, from ${span(process.start)}`,
-      process.startup && `${span(process.startup)} of start-up`,
-      failures && counted(failures, "failure"),
-    ].filter(Boolean).join("\n");
+  within(from, to) {
+    const width = Math.min(this.length, Math.max(to - from, SHORTEST_VIEW));
+    const start = Math.max(0, Math.min(from, this.length - width));
+    return [start, start + width];
   }
 
   zoom(from, to) {
-    if (to <= from) return;
-    this.view = [from, to];
-    $("#whole-run").hidden = from === 0 && to === this.length;
-    this.draw();
+    const view = this.within(from, to);
+    const isWhole = view[1] - view[0] >= this.length;
+    const zoom = isWhole ? "" : view.map((time) => +time.toFixed(4)).join(",");
+    if (zoom !== state.zoom) remember({ zoom }, { replace: Boolean(zoom && state.zoom) });
+    this.show();
+  }
+
+  centre(time, width) {
+    this.zoom(time - width / 2, time + width / 2);
+  }
+
+  scale(factor) {
+    const [from, to] = this.view;
+    const process = this.cursor ?? chosenProcess();
+    const isInView = process && process.end > from && process.start < to;
+    const [start, end] = isInView ? [Math.max(from, process.start), Math.min(to, process.end)] : this.view;
+    this.centre((start + end) / 2, (to - from) * factor);
+  }
+
+  pan(share) {
+    const [from, to] = this.view;
+    this.zoom(from + (to - from) * share, to + (to - from) * share);
   }
 
   draw() {
     const style = getComputedStyle(document.body);
-    const colours = ["--bar", "--red", "--startup"].map((name) => style.getPropertyValue(name));
-    this.width = this.lanes[0].canvas.clientWidth;
+    const colours = Object.fromEntries(COLOURS.map((name) => [name, style.getPropertyValue(`--${name}`)]));
+    this.width = this.lanes[0].canvas.clientWidth || 1;
     for (const lane of this.lanes) this.drawLane(lane, colours);
-    const [from, to] = this.view;
-    const step = tickStep(((to - from) * 100) / this.width);
-    const ticks = [];
-    for (let time = Math.ceil(from / step) * step; time < to - step / 2; time += step) {
-      const label = time < 60 ? `${+time.toFixed(3)} s` : span(time).replace(/ 0 \w+$/, "");
-      ticks.push(element("span", "", label));
-      ticks.at(-1).style.left = `${((time - from) / (to - from)) * this.width}px`;
+    $("#axis").replaceChildren(...axisTicks(...this.view, this.width));
+    for (const id of ["#zoom-out", "#pan-left", "#pan-right", "#whole-run"]) {
+      $(id).setAttribute("aria-disabled", this.view[1] - this.view[0] >= this.length);
     }
-    $("#axis").replaceChildren(...ticks);
   }
 
-  drawLane({ canvas, rows }, [good, bad, starting]) {
+  drawLane({ canvas, rows }, colours) {
     const [from, to] = this.view;
-    const scale = this.width / (to - from);
+    const x = (time) => Math.min(this.width + 9, Math.max(-9, ((time - from) * this.width) / (to - from)));
+    const pixel = (to - from) / this.width;
+    const height = ROW_HEIGHT - (rows.length > 1);
+    const picked = chosenProcess();
     canvas.width = this.width * devicePixelRatio;
-    canvas.height = rows.length * ROW_HEIGHT * devicePixelRatio;
+    canvas.height = (rows.length || 1) * ROW_HEIGHT * devicePixelRatio;
     const context = canvas.getContext("2d");
     context.scale(devicePixelRatio, devicePixelRatio);
-    rows.forEach((row, index) => {
-      const fill = (colour, start, end, least) => {
-        const width = (end - start) * scale;
+    for (const row of rows) {
+      const fill = (colour, start, end, least, top = 0) => {
+        const width = x(end) - x(start);
         context.fillStyle = colour;
-        context.fillRect((start - from) * scale, index * ROW_HEIGHT, Math.max(least, width > 4 ? width - 1 : width), ROW_HEIGHT - (rows.length > 1));
+        context.fillRect(x(start), top, Math.max(least, width > 4 ? width - 1 : width), height - top);
       };
-      const visible = row.filter((process) => process.end >= from && process.start <= to);
+      const visible = row.filter(({ start, end, waited = 0 }) => end >= from && start - waited <= to);
       let drawnUpTo = -Infinity;
-      for (const { start, startup, end } of visible) {
+      for (const { start, startup, end, purpose } of visible) {
         if (end <= drawnUpTo) continue;
-        fill(good, start, end, 1);
-        fill(starting, start, Math.min(start + startup, end), 0);
-        drawnUpTo = Math.max(end, start + 1 / scale);
+        fill(purpose ? colours.again : colours.bar, start, end, 1);
+        fill(colours.startup, start, start + startup, 0);
+        drawnUpTo = Math.max(end, start + pixel);
       }
       // Failures go on top, wide enough to be seen however short they were.
-      for (const { number, start, startup, end } of visible) {
-        if (this.failures.has(number)) fill(bad, Math.min(start + startup, end), end, 2);
+      for (const { hasFailure, start, startup, end, waited } of visible) {
+        if (hasFailure) fill(colours.red, start + startup, end, 2);
+        if (waited) fill(colours.purple, start - waited, start, 0, height - 2);
       }
-    });
+      for (const { start, end } of [picked, this.cursor].filter((one) => one && visible.includes(one))) {
+        Object.assign(context, { strokeStyle: colours.text, lineWidth: 2 });
+        context.strokeRect(x(start) + 1, 1, Math.max(2, x(end) - x(start) - 2), height - 2);
+      }
+      context.translate(0, ROW_HEIGHT);
+    }
   }
-}
-
-function processesOf(test) {
-  return [run.process[test], ...(run.details[test]?.failedIn ?? [])];
 }
 
 function showTooltip(event, text) {

@@ -1,0 +1,209 @@
+"""Which flag would have saved the most time, estimated from the run's own figures."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from itertools import accumulate
+from math import ceil
+from typing import NamedTuple
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from proctor.model.results import Process, Report, Result
+from proctor.model.test import Status
+from proctor.reports.spending import length_of, seconds_of, slots_of, startup_of
+from proctor.reports.text import clip, counted, one_line, span
+
+LEAST_SHARE = 0.1
+LARGE_SHARE = 0.25
+LARGE_SECONDS = 10.0
+MOST_WARM = 16
+LIMIT_OVER_SLOWEST = 5
+SHORTEST_LIMIT = 10
+NAME_WIDTH = 80
+OVERLAP_SECONDS = 0.001
+NO_SAVING = "These figures show no flag that would save much"
+
+
+class Saving(NamedTuple):
+    change: str
+    seconds: float
+    reason: str
+
+    def sentence(self, report: Report) -> str:
+        gain = f"about {span(self.seconds)} of {span(length_of(report))}"
+        return f"{self.change} could save {gain}: {self.reason}."
+
+
+class _Load(Struct, gc=False):
+    """Work that takes `seconds` on `slots` workers, and cannot end sooner than `least`."""
+
+    slots: int
+    seconds: float
+    least: float
+
+
+def best_saving(report: Report) -> Saving | None:
+    if not (report.processes and report.run.complete):
+        return None
+    run = _Run(report)
+    found = [*run.split(), *run.batch(), *run.warm(), *run.more_jobs(), *run.shorter_limit()]
+    best = max(found, key=lambda saving: saving.seconds, default=None)
+    return best if best and best.seconds > LEAST_SHARE * length_of(report) else None
+
+
+def large_saving(report: Report) -> Saving | None:
+    """One that is worth a line on the console."""
+    if report.run.duration < LARGE_SECONDS:
+        return None
+    best = best_saving(report)
+    enough = max(LARGE_SECONDS, LARGE_SHARE * report.run.duration)
+    return best if best and best.seconds >= enough else None
+
+
+def time_sentence(report: Report) -> str:
+    """For the page, which says something of every run."""
+    if best := best_saving(report):
+        return best.sentence(report)
+    slowest = max(report.tests, key=lambda result: result.duration, default=None)
+    if slowest and 0 < length_of(report) < 2 * slowest.duration:
+        name = clip(one_line(slowest.name), NAME_WIDTH)
+        return f"{NO_SAVING}: {name} alone takes {span(slowest.duration)}."
+    return f"{NO_SAVING}."
+
+
+class _Run:
+    """Each estimate sets two perfect schedules side by side: of what ran, and of what would."""
+
+    def __init__(self, report: Report) -> None:
+        self._info = info = report.run
+        self._tests = report.tests
+        self._processes = report.processes
+        self._jobs = max(1, info.jobs)
+        self._cores = sum(node.cores for node in info.nodes)
+        self._gpus = sum(len(node.gpus) for node in info.nodes)
+        self._results: dict[int | None, list[Result]] = defaultdict(list)
+        for result in report.tests:
+            self._results[result.process].append(result)
+        self._loads = {process.number: self._load(process) for process in report.processes}
+        # Locks and serial tests may have kept workers from ever being used.
+        self._width = max(1, min(self._jobs, _peak(report.processes, self._loads)))
+        self._now = min(length_of(report), _shortest(self._loads.values(), self._width))
+
+    def split(self) -> Iterator[Saving]:
+        whole = [one for one in self._processes if one.spread > 1 and one.cases > 1]
+        changed = {}
+        for process in whole:
+            slots, startup = self._loads[process.number].slots, startup_of(process)
+            work = seconds_of(process) - startup
+            worthwhile = ceil(work / startup) if startup else process.cases
+            parts = max(1, min(process.cases, process.spread, worthwhile))
+            changed[process.number] = _Load(slots, work + parts * startup, startup + work / parts)
+        if whole:
+            longest = max(whole, key=seconds_of)
+            name, cases = clip(one_line(longest.label), NAME_WIDTH), counted(longest.cases, "case")
+            reason = f"{name} ran {cases} in one process, for {span(seconds_of(longest))}"
+            now = min(self._now, _shortest(self._loads.values(), self._jobs))
+            after = _shortest((self._loads | changed).values(), self._jobs)
+            yield Saving("--split", now - after, reason)
+
+    def batch(self) -> Iterator[Saving]:
+        if "--isolate" not in self._info.command:
+            return
+        by_suite: dict[str, list[Process]] = defaultdict(list)
+        for process in self._starters():
+            if process.cases <= 1 and (results := self._results.get(process.number)):
+                by_suite[results[0].suite].append(process)
+        spared = [process for alike in by_suite.values() for process in alike[self._width :]]
+        yield Saving("Leaving out --isolate", self._gain(self._started(spared)), self._startups())
+
+    def warm(self) -> Iterator[Saving]:
+        starters = self._starters()
+        if len(starters) <= self._width or any(process.waited for process in self._processes):
+            return
+        hidden = sorted(starters, key=lambda process: process.start)[self._width :]
+        changed = self._started(hidden)
+        without = self._now - self._gain(changed)
+        startup = sum(map(startup_of, hidden))
+        # A start-up may be all computation, so each needs a core that no test is using.
+        busy = sum(load.slots * load.seconds for load in self._loads.values()) / (self._now or 1)
+        count = min(ceil(startup / max(without, 0.001)), self._cores - round(busy), MOST_WARM)
+        if count > 0:
+            seconds = self._now - max(without, startup / count)
+            yield Saving(f"--warm {count}", seconds, self._startups())
+
+    def more_jobs(self) -> Iterator[Saving]:
+        if self._gpus or len(self._info.nodes) != 1 or not self._width == self._jobs < self._cores:
+            return
+        # A batch would be divided further, down to its longest case.
+        loads = [
+            replace(self._loads[one.number], least=self._longest_case(one))
+            for one in self._processes
+        ]
+        seconds = self._now - _shortest(loads, self._cores)
+        reason = f"the run had {counted(self._jobs, 'worker')} on {self._cores} cores"
+        yield Saving(f"-j{self._cores}", seconds, reason)
+
+    def shorter_limit(self) -> Iterator[Saving]:
+        hung = {result.id: result for result in self._tests if result.status is Status.TIMEOUT}
+        passed = [result.duration for result in self._tests if result.status is Status.PASSED]
+        if not (hung and passed):
+            return
+        limit = max(SHORTEST_LIMIT, ceil(LIMIT_OVER_SLOWEST * max(passed)))
+        changed = {}
+        for process in self._processes:
+            ids = [key for key, status in process.setbacks if status is Status.TIMEOUT]
+            ids += [result.id for result in self._results.get(process.number, ())]
+            if excess := sum(max(0.0, hung[key].duration - limit) for key in ids if key in hung):
+                load = self._loads[process.number]
+                seconds = max(load.seconds - excess, min(load.seconds, limit))
+                changed[process.number] = _Load(load.slots, seconds, seconds)
+        reason = (
+            f"{counted(len(hung), 'test')} timed out, and the slowest pass took {span(max(passed))}"
+        )
+        change = f"A limit of {limit} s (--timeout, or the test's own)"
+        yield Saving(change, self._gain(changed), reason)
+
+    def _load(self, process: Process) -> _Load:
+        slots = max(1, slots_of(process))
+        if self._gpus and len(process.gpus) > 1:
+            slots = max(slots, self._jobs * len(process.gpus) // self._gpus)
+        seconds = seconds_of(process)
+        return _Load(slots, seconds, seconds)
+
+    def _gain(self, changed: dict[int, _Load]) -> float:
+        return self._now - _shortest((self._loads | changed).values(), self._width)
+
+    def _starters(self) -> list[Process]:
+        return [process for process in self._processes if process.startup and not process.purpose]
+
+    def _started(self, processes: list[Process]) -> dict[int, _Load]:
+        """Their loads if they needed no start-up."""
+        seconds = {one.number: seconds_of(one) - startup_of(one) for one in processes}
+        return {key: _Load(self._loads[key].slots, left, left) for key, left in seconds.items()}
+
+    def _startups(self) -> str:
+        starters = self._starters()
+        mean = sum(map(startup_of, starters)) / max(1, len(starters))
+        return f"{counted(len(starters), 'process')} took {span(mean)} each to start"
+
+    def _longest_case(self, process: Process) -> float:
+        if process.tests <= 1:
+            return seconds_of(process)
+        durations = (result.duration for result in self._results.get(process.number, ()))
+        return startup_of(process) + max(durations, default=0.0)
+
+
+def _shortest(loads: Iterable[_Load], jobs: int) -> float:
+    work = least = 0.0
+    for load in loads:
+        work += load.slots * load.seconds
+        if load.least > least:
+            least = load.least
+    return max(work / jobs, least)
+
+
+def _peak(processes: list[Process], loads: dict[int, _Load]) -> int:
+    changes = [(one.start + OVERLAP_SECONDS, loads[one.number].slots) for one in processes]
+    changes += [(one.end, -loads[one.number].slots) for one in processes]
+    return max(accumulate(slots for _, slots in sorted(changes)))

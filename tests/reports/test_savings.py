@@ -1,0 +1,111 @@
+"""Where the time went, and which flag would save the most."""
+
+import re
+
+import pytest
+from playwright.sync_api import expect
+
+from proctor.model.results import Place, Process, Result, RunInfo, make_report
+from proctor.model.test import Status
+from proctor.reports.savings import best_saving, time_sentence
+
+
+def in_turns(seconds, jobs, status=Status.PASSED, **others):
+    """A process for each test, dealt out to the workers."""
+    results, processes, free = [], [], [0.0] * jobs
+    for number, length in enumerate(seconds, 1):
+        worker = free.index(min(free))
+        name, start = f"t{number}", free[worker]
+        free[worker] += length
+        processes.append(Process(number, name, worker, start, free[worker], 1, **others))
+        own = length - others.get("startup", 0)
+        verdict = status if length == max(seconds) else Status.PASSED
+        results.append(Result(name, name, "suite", verdict, own, 1, "", process=number))
+    return results, processes
+
+
+def made(seconds, jobs, cores, command=(), gpus=(), **others):
+    results, processes = in_turns(seconds, jobs, **others)
+    info = RunInfo(
+        complete=True, exit_code=0, plan="", duration=max(one.end for one in processes), jobs=jobs,
+        command=list(command), nodes=[Place("", jobs, gpus, cores)],
+    )  # fmt: skip
+    return make_report(info, results, processes)
+
+
+WHOLE = {"cases": 50, "spread": 4}
+
+
+@pytest.mark.parametrize(
+    ("report", "change", "seconds"),
+    [
+        (made([102], 4, 4, startup=2, **WHOLE), "--split", 75),
+        (made([100], 4, 4, cases=2, spread=4), "--split", 50),
+        (made([3] * 100, 4, 4, ["--isolate"], startup=2), "Leaving out --isolate", 48),
+        (made([3] * 100, 1, 8, gpus=("0",), startup=2), "--warm 2", 198),
+        (made([1] * 80, 2, 8), "-j8", 30),
+        (made([30, *[1] * 50], 2, 8), "-j8", 10),
+        (made([600, 4, 4], 2, 2, status=Status.TIMEOUT), "A limit of 20 s", 580),
+    ],
+)
+def test_the_flag_that_saves_most(report, change, seconds):
+    saving = best_saving(report)
+    assert saving.change.startswith(change)
+    assert saving.seconds == pytest.approx(seconds)
+
+
+@pytest.mark.parametrize(
+    "report",
+    [
+        made([100], 4, 4, cases=50),
+        made([100], 1, 1, cases=50, spread=1),
+        made([100] * 4, 4, 4, **WHOLE),
+        made([100], 4, 4, cases=50, spread=1),
+        made([100], 4, 4, startup=95, **WHOLE),
+        made([3] * 100, 4, 4, startup=2),
+        made([3] * 100, 1, 8, gpus=("0",), startup=2, waited=1),
+        made([1] * 80, 2, 8, gpus=("0", "1")),
+        made([0], 1, 8),
+    ],
+    ids=[
+        "it must stay whole", "one worker", "all are busy", "it holds a lock",
+        "start-up is all", "no core for a warm start", "warm already", "GPUs are the limit",
+        "no time at all",
+    ],
+)  # fmt: skip
+def test_no_flag_is_named_that_would_not_help(report):
+    assert time_sentence(report).startswith("These figures show no flag")
+
+
+def test_tests_that_took_turns_gain_from_warm_starts_and_not_from_more_workers():
+    report = made([3] * 100, 1, 8, startup=2)
+    report.run.jobs = 4
+    assert best_saving(report)[:2] == ("--warm 2", pytest.approx(198))
+
+
+def test_a_long_whole_entry_is_named_on_the_page(proctor, puppet, tree, show):
+    binary = puppet([f"A.case{n} sleep=100" for n in range(8)])
+    run = proctor.run(tree(f"add_test(whole {binary})"), "-j4", "--html", "report.html")
+    assert "could save" not in run.output
+    expect(show().locator("#advice")).to_contain_text(re.compile("^--split .* whole ran 8 cases"))
+
+
+def test_an_entry_that_must_stay_whole_gets_no_such_advice(proctor, puppet, tree, tmp_path):
+    binary = puppet([f"A.case{n} sleep=100" for n in range(8)])
+    rule = "set_tests_properties(whole PROPERTIES PASS_REGULAR_EXPRESSION PASSED)"
+    proctor("run", tree(f"add_test(whole {binary})", rule), "-j4", "--html", "report.html")
+    assert "--split could" not in (tmp_path / "report.html").read_text()
+
+
+def test_the_page_says_where_the_time_went(report_of, show):
+    results, processes = in_turns([10], 2, startup=2)
+    processes.append(Process(2, "again", 1, 0, 4, 1, startup=2, purpose="recheck"))
+    report_of(results, processes, jobs=2)
+    expect(show().locator("#spending .legend span")).to_have_text(
+        [
+            "cases 40% (8.00 s)",
+            "start-up 10% (2.00 s)",
+            "rechecks and retries 20% (4.00 s)",
+            "idle 30% (6.00 s)",
+        ]
+    )
