@@ -93,7 +93,7 @@ def other_framework(name: str) -> Path:
 
 
 def self_test() -> Path:
-    """Catch2 3's own cases, as `catch_discover_tests` enters them. The first build takes minutes."""
+    """Catch2 3's own cases, as `catch_discover_tests` enters them. Building takes minutes."""
     folder = FOLDER / "self-test"
     if not any(folder.glob("Catch2-*")):
         fetch = HERE.parent / "scripts" / "from-debian"

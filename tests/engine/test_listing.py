@@ -165,7 +165,7 @@ def test_a_dry_run_starts_no_test_and_says_what_runs_whole(proctor, puppet, tree
     )
     shown = proctor("run", folder, "--dry-run", "--split").stdout
     assert "2 cases, batched" in shown
-    assert "script (not recognised as a GoogleTest binary; runs whole)" in shown
+    assert "script (not recognised as a test program; runs whole)" in shown
     assert f"/usr/bin/touch '{tmp_path}/a b'" in shown
     assert not binary.ran()
     assert not (tmp_path / "a b").exists()

@@ -66,8 +66,8 @@ BUILDS = {
 
 ODD_NAMES = [
     "a,b", "a", "b", "f[x]", "[tag]", "[", "a*", "*a", "*", "a*b", "ab", "why?", "whyy", 'say "so"',
-    '"quoted"', "back\\slash", "\\", "end\\", "\\,", "#1", "~a", "-a", "--help", "exclude:a", ", ~x",
-    " padded ", "naïve ✓", "NAÏVE ✓", "Case", "case", "a<b>&amp;]]>", "tab\there", "bell\a",
+    '"quoted"', "back\\slash", "\\", "end\\", "\\,", "#1", "~a", "-a", "--help", "exclude:a",
+    ", ~x", " padded ", "naïve ✓", "NAÏVE ✓", "Case", "case", "a<b>&amp;]]>", "tab\there", "bell\a",
     "\\x07", "byte\udcff", "form\ffeed", "x name=", "[@alias]", "k=v:w",
 ]  # fmt: skip
 

@@ -1,6 +1,6 @@
 import pytest
-
 from frameworks.builds import BUILDS
+
 from harness import Puppet
 
 

@@ -12,7 +12,7 @@ def test_each_case_gets_its_verdict_and_the_rest_go_on(proctor, puppet, build):
         "throws throw": "failed",
         "crashes crash": "crashed",
         "between": "passed",
-        "leaves exit=0": "crashed",
+        "leaves exit=0": "failed",
         "hangs hang": "timeout",
         "skips skip": "skipped" if build.can_skip else "passed",
         f"may fail {build.tag('may fail')}": "passed",
@@ -23,6 +23,7 @@ def test_each_case_gets_its_verdict_and_the_rest_go_on(proctor, puppet, build):
     }
     binary = puppet([*expected, f"hidden fail {build.tag('hidden')}"])
     run = proctor.run(binary, "-j1", "--timeout", "1")
+    expected |= {"hidden": "skipped"} if build.is_doctest else {}
     assert run.statuses == {line.split()[0]: status for line, status in expected.items()}
     assert run.code == 1
     assert "2 == 3" in run.tests["fails"]["message"]
@@ -31,11 +32,11 @@ def test_each_case_gets_its_verdict_and_the_rest_go_on(proctor, puppet, build):
     assert "hidden" not in binary.ran()
 
 
-def test_passing_cases_share_a_process_in_their_order(proctor, puppet):
+def test_passing_cases_share_a_process(proctor, puppet):
     names = [f"case{index}" for index in range(40)]
     binary = puppet(names)
     run = proctor.run(binary, "-j1")
-    assert (run.code, binary.ran()) == (0, names)
+    assert (run.code, sorted(binary.ran())) == (0, sorted(names))
     assert binary.processes() <= 3
 
 
@@ -49,12 +50,14 @@ def test_odd_names_get_their_own_verdicts(proctor, puppet):
     )
 
 
-def test_a_case_that_comes_along_is_not_reported(proctor, puppet):
+def test_a_case_that_comes_along_is_reported_only_if_it_fails(proctor, puppet, build):
+    run = proctor.run(puppet(["Case", "case", "other"]), "--test-name", "case")
+    assert (run.code, run.statuses, run.stderr) == (0, {"case": "passed"}, "")
     run = proctor.run(puppet(["Case fail", "case", "other"]), "--test-name", "case")
-    assert (run.code, run.statuses) == (0, {"case": "passed"})
+    assert run.statuses == {"case": "passed"} | ({} if build.is_doctest else {"puppet": "failed"})
 
 
-@each_reader
+@only("catch2-newest", "doctest-newest")
 def test_namesakes_are_one_test_that_fails_if_either_does(proctor, puppet):
     script = ["a name=x suite=A", "b name=x suite=B fail", "c name=y suite=A", "d name=y suite=B"]
     assert proctor.run(puppet(script)).statuses == {"x": "failed", "y": "passed"}

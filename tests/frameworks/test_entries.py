@@ -5,7 +5,6 @@ from xml.etree import ElementTree
 
 import pytest
 from ctest.oracle import entry
-
 from frameworks.builds import each_reader, only, place
 
 PROJECT = """
@@ -58,7 +57,7 @@ def test_discovered_entries_get_ctests_verdicts_in_few_processes(proctor, discov
     folder, binary = discovered(script)
     run = proctor.run(folder, "-j1")
     assert len(run.statuses) == len(script)
-    assert binary.processes() <= 6
+    assert binary.processes() <= len(script) / 3
     assert run.statuses == ctest_verdicts(folder)
 
 
@@ -79,10 +78,10 @@ def test_what_ctest_would_pass_wrongly_is_red(proctor, puppet, tree, build):
     assert run.statuses == {
         "a": "passed",
         "typo": "not_run",
-        "leaves": "crashed",
+        "leaves": "failed",
         "b": "passed",
         "nothing": "not_run",
-        "whole": "crashed",
+        "whole": "failed",
     }
 
 
@@ -113,7 +112,7 @@ def test_split_keeps_the_entrys_selection_and_flags(proctor, puppet, tree, build
         ["a tags=[fast] suite=fast", "b tags=[fast] suite=fast fail", "c tags=[fast] suite=fast"]
         + ["slow", "namesake name=a tags=[slow] suite=slow fail"] * build.is_doctest
     )
-    flags = ["-ts=FAST", "-aa=1"] if build.is_doctest else ["[fast]", "--abort"]
+    flags = ["-ts=FAST", "-s"] if build.is_doctest else ["[fast]", "-s"]
     folder = tree(entry("fast", binary, *flags))
     assert proctor.run(folder).statuses == {"fast": "failed"}
     run = proctor.run(folder, "--split", "-j1")
@@ -145,9 +144,9 @@ def test_check_finds_a_name_that_matches_no_case(proctor, puppet, tree, build):
     binary = puppet(["alpha", "beta", "gamma"])
     sound = [entry(name, binary, build.selecting(name)) for name in ("alpha", "beta,gamma")]
     assert proctor("check", tree(*sound)).code == 0
-    for spec in "alhpa", "beta,alhpa":
+    for spec, code in ("alhpa", 1), ("beta,alhpa", 0), ("alhpa*", 1):
         run = proctor("check", tree(*sound, entry("typo", binary, build.selecting(spec))))
-        assert (run.code, "alhpa" in run.stdout) == (1, True), run.output
+        assert (run.code, "alhpa" in run.stdout) == (code, True), run.output
     assert binary.ran() == []
 
 

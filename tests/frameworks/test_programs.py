@@ -4,10 +4,10 @@ import shutil
 import subprocess
 
 import pytest
+from frameworks.builds import ODD_NAMES, only, place
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from frameworks.builds import ODD_NAMES, only, place
 from harness import Puppet
 from proctor.frameworks.registry import framework, recognise
 from proctor.model.evidence import MAX_MESSAGE, Ending
@@ -25,18 +25,26 @@ def listed(build, binary, *selection):
 def events(build, binary, *arguments):
     """The exit code and the report."""
     file = binary.path.with_name("events")
+    in_order = () if "--order" in arguments else ("--order", "decl")
     command = framework(build.framework).observe(
-        Command((str(binary), *arguments)), Watch.EVENTS, 2
+        Command((str(binary), *arguments, *in_order * (build.framework == "catch2"))),
+        Watch.EVENTS,
+        2,
     )
     argv = [word.replace(outlets.EVENTS, str(file)) for word in command.argv]
     return subprocess.run(argv, capture_output=True, timeout=60).returncode, file.read_bytes()
 
 
-def read(build, *chunks):
-    reader = framework(build.framework).reader()
+def read(build, *chunks, arguments=()):
+    reader = framework(build.framework).reader(Command(("program", *arguments)))
     for chunk in chunks:
         reader.feed(chunk)
     return reader.finish(outlets.Testimony(), b"")
+
+
+def selecting(build, names):
+    used = framework(build.framework)
+    return used.tightened(used.select(names, ()), Command(("program",)), True).arguments
 
 
 def endings(trace):
@@ -48,12 +56,13 @@ def test_each_name_selects_its_case_and_only_what_is_said_to_come_along(build, p
     names = listed(build, binary).names
     assert len(names) == len(ODD_NAMES)
     for name in names:
-        code, report = events(build, binary, *used.select([name], ()).arguments)
-        ran = {case.name for case in read(build, report).cases}
+        arguments = selecting(build, [name])
+        code, report = events(build, binary, *arguments)
+        ran = {case.name for case in read(build, report, arguments=arguments).cases}
         assert code == 0
         assert name in ran
         assert all(used.comes_along(name, other) for other in ran - {name}), (name, ran)
-    _, report = events(build, binary, *used.select(names[::-1], ()).arguments)
+    _, report = events(build, binary, *selecting(build, names[::-1]))
     assert [case.name for case in read(build, report).cases] == names
 
 
@@ -69,7 +78,7 @@ def test_a_case_without_a_name_can_be_selected(build, puppet):
 def test_a_listing_passes_over_banners_and_hidden_cases(build, puppet):
     names = [f"case{index}" for index in range(300)]
     binary = puppet(["@start print=Using+device+0", *names, f"secret {build.tag('hidden')}"])
-    assert listed(build, binary).names == names
+    assert listed(build, binary).names == names + ["secret"] * build.is_doctest
     assert listed(build, binary, build.selecting("case29*")).names == ["case29", *names[290:]]
     assert listed(build, binary, build.selecting("none")).names == []
     assert binary.ran() == []
@@ -150,7 +159,7 @@ def test_a_parent_that_crashes_after_its_child_ran_on_has_not_passed(build, pupp
 
 def test_an_empty_selection_ends_in_order(build, puppet):
     code, report = events(build, puppet(["a"]), build.selecting("typo"))
-    trace = read(build, report)
+    trace = read(build, report, arguments=[build.selecting("typo")])
     assert (code, trace.started, trace.passed, trace.cases) == (0, True, True, [])
 
 

@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from proctor.checking.mistakes import Remark, follows_others, mistake, note
 from proctor.frameworks.base import Framework, Words
+from proctor.launchers.commands import selection_of
 from proctor.launchers.listing import framework_of, listing_command, take_listing
 from proctor.model.errors import ProctorError
 from proctor.model.test import Command, Recipe, Role, Test
@@ -17,7 +18,7 @@ class Cases:
 
     def __init__(self, recipe: Recipe) -> None:
         self.framework: Framework = framework_of(recipe)
-        self.names = take_listing(recipe).names
+        self.names, self.is_complete = take_listing(recipe)
         self.disabled = self.framework.disabled(Command(()), self.names)
         self._known = set(self.names)
         self._selections: dict[Words, list[str]] = {}
@@ -50,13 +51,15 @@ class Survey:
             cases = self._first.get(program)
             if not (cases and test.case and cases.of(test)):
                 cases = self._list(test)
+            self._first.setdefault(program, cases)
+            if test.case and not (cases.of(test) or cases.is_complete):
+                cases = self._list(_by_name(test))
         except ProctorError as error:
             if test.role is Role.PROGRAM:
                 raise
             needs_more = follows_others(test) or test.recipe.command.launchers
             yield Remark(not needs_more, str(error), (test.name,))
             return
-        self._first.setdefault(program, cases)
         self._selections.append((program, test, cases.of(test)))
         yield from _judge_filter(test, cases, program)
 
@@ -91,11 +94,19 @@ class Survey:
         return listing
 
 
+def _by_name(test: Test) -> Test:
+    """A hidden case is listed only when it is asked for."""
+    recipe = test.recipe
+    assert recipe.cases
+    cases = replace(recipe.cases, selection=selection_of([test])[0])
+    return replace(test, recipe=replace(recipe, cases=cases))
+
+
 def _judge_filter(test: Test, cases: Cases, binary: str) -> Iterator[Remark]:
     used, selected = cases.framework, cases.of(test)
     selection = test.recipe.cases.selection if test.recipe.cases else ()
     text = test.case or (used.selection_text(selection) if selection else "*")
-    if not cases.names:
+    if not cases.names and (cases.is_complete or text == "*"):
         yield mistake(f"{binary} has no case at all; were its tests linked in?", test.name)
     elif not selected:
         yield mistake(f"the filter '{text}' matches no case of {binary}", test.name)

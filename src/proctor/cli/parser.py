@@ -7,7 +7,7 @@ from proctor.settings import values
 
 EXAMPLES = """\
 examples:
-  proctor run build/unit_tests            a GoogleTest binary, batched over all cores
+  proctor run build/unit_tests            a test program, batched over all cores
   proctor run build -j8 -L quick          a CTest tree
   proctor run /opt/rocm/share/rocprofiler-systems/tests --tier quick
   proctor run -c suite.json --coverage-report
@@ -49,8 +49,8 @@ def top_parser() -> argparse.ArgumentParser:
     listed = "\n".join(f"  {name:9} {summary}" for name, summary in COMMANDS.items())
     parser = argparse.ArgumentParser(
         prog="proctor",
-        description="Run GoogleTest binaries, CTest trees and MPI suites: batched, parallel and "
-        f"never wrongly green.\n\ncommands:\n{listed}",
+        description="Run GoogleTest, Catch2 and doctest programs, CTest trees and MPI suites:\n"
+        f"batched, parallel and never wrongly green.\n\ncommands:\n{listed}",
         epilog=EXAMPLES,
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
@@ -71,7 +71,7 @@ def command_parser(command: str) -> argparse.ArgumentParser:
         allow_abbrev=False,
     )
     if command in ("run", "list", "check", "doctor"):
-        parser.usage = "%(prog)s [TARGET...] [options] [-- ARGS FOR GOOGLETEST BINARIES]"
+        parser.usage = "%(prog)s [TARGET...] [options] [-- ARGS FOR TEST PROGRAMS]"
     for add_arguments in ARGUMENTS[command]:
         add_arguments(parser)
     _settings(parser)
@@ -81,7 +81,7 @@ def command_parser(command: str) -> argparse.ArgumentParser:
 def _targets(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "targets", nargs="*", metavar="TARGET", default=[],
-        help="a GoogleTest binary, a CTest folder, an install prefix or a suite config "
+        help="a test program, a CTest folder, an install prefix or a suite config "
         "(default: the current folder, else build/)",
     )  # fmt: skip
     add = parser.add_argument_group("targets").add_argument
@@ -123,7 +123,7 @@ def _selection(parser: argparse.ArgumentParser) -> None:
     add("--last-failed", action="store_true", help="only tests that failed when they last ran")
     add("--rerun-failed", action="store_true",
         help="--last-failed; for a suite config, rerun failures with debug variables")  # fmt: skip
-    add("--split", action="store_true", help="make each case of a GoogleTest entry a test")
+    add("--split", action="store_true", help="make each case of a test program's entry a test")
     add("--shard", type=values.shard, metavar="I/N", help="part I of N, from 1; implies --split")
     add("--timings", metavar="RESULT.json", help="balance shards by these durations")
     add("-FS", "--fixture-exclude-setup", dest="no_fixture_setup", metavar="REGEX",

@@ -1,18 +1,20 @@
 """Reading one process's evidence from the files of its witness, as it grows."""
 
 from contextlib import suppress
+from functools import partial
 
 from proctor.frameworks.base import Framework
 from proctor.model.evidence import Trace
+from proctor.model.test import Command
 from proctor.support.outlets import Testimony
 
 READ_SIZE = 1 << 20
 
 
 class Probe:
-    def __init__(self, framework: Framework) -> None:
-        self.reader = framework.reader()
-        self._framework = framework
+    def __init__(self, framework: Framework, command: Command) -> None:
+        self._new_reader = partial(framework.reader, command)
+        self.reader = self._new_reader()
         self._file: str | None = None
         self._offset = 0
         self._frozen = False
@@ -21,7 +23,7 @@ class Probe:
         if self._frozen:
             return
         if seen.events != self._file:
-            self.reader, self._file, self._offset = self._framework.reader(), seen.events, 0
+            self.reader, self._file, self._offset = self._new_reader(), seen.events, 0
         if self._file:
             with suppress(OSError), open(self._file, "rb", buffering=0) as events:
                 events.seek(self._offset)

@@ -26,11 +26,12 @@ class Watcher(ABC):
     grace = 0.0
     """The least time that the job needs to end in good order."""
 
-    def __init__(self, job: Job) -> None:
+    def __init__(self, job: Job, command: Command) -> None:
         cases = job.recipe.cases
         self._framework = framework(cases.framework) if cases and job.watch else None
         self._probes: dict[int, Probe] = {}
         self._job = job
+        self._command = command
         self._program = "" if job.recipe.is_opaque else job.recipe.program
 
     @property
@@ -79,7 +80,7 @@ class Watcher(ABC):
 class ProcessWatcher(Watcher):
     def __init__(self, job: Job, command: Command, scratch: Path, loop: Loop) -> None:
         """`scratch` is a path of the job's own that only this user can reach."""
-        super().__init__(job)
+        super().__init__(job, command)
         scratch.mkdir()
         self._scratch, self._loop = scratch, loop
         self._witness = Witness(str(scratch / "process"), self._program)
@@ -88,7 +89,7 @@ class ProcessWatcher(Watcher):
         self.env = tuple(variables.items())
         self.argv = wrapped(command.launchers, argv, self.env)
         if self._framework:
-            self._probes[0] = Probe(self._framework)
+            self._probes[0] = Probe(self._framework, self._command)
         if (descriptor := self._witness.descriptor) is not None:
             loop.watch(descriptor, self._witness.attend)
 
@@ -120,7 +121,7 @@ class RankWatcher(Watcher):
         from proctor.launchers.mpi.attempt import Attempt
         from proctor.launchers.mpi.launch import launcher_words
 
-        super().__init__(job)
+        super().__init__(job, command)
         given = command.env
         if cases := job.recipe.cases:
             command = framework(cases.framework).on_ranks(command)
@@ -160,5 +161,5 @@ class RankWatcher(Watcher):
     def _probe(self, rank: int) -> Probe:
         assert self._framework
         if rank not in self._probes:
-            self._probes[rank] = Probe(self._framework)
+            self._probes[rank] = Probe(self._framework, self._command)
         return self._probes[rank]

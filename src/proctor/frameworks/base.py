@@ -101,7 +101,12 @@ class Framework(ABC):
         """The command, changed so that it reports to some of `support.outlets`."""
 
     @abstractmethod
-    def reader(self) -> Reader: ...
+    def reader(self, command: Command) -> Reader:
+        """For the command with its selection, before `observe` has changed it."""
+
+    def tightened(self, selection: Selection, command: Command, are_listed: bool) -> Selection:
+        """With what fixes the order, or the spelling of names that `are_listed` by the program."""
+        return selection
 
     def chosen(self, selection: Words, listed: list[str]) -> list[str]:
         """Those cases of a listing that `selection` selects."""

@@ -41,7 +41,7 @@ class JUnitWriter(Framework):
         )
         return replace(command, argv=tuple(argv))
 
-    def reader(self) -> Reader:
+    def reader(self, command: Command) -> Reader:
         return _ReportReader()
 
 

@@ -6,6 +6,7 @@ from functools import cache, lru_cache
 from importlib import import_module
 from typing import NamedTuple
 
+from proctor.frameworks import elf
 from proctor.frameworks.base import Framework
 
 
@@ -14,12 +15,25 @@ class Known(NamedTuple):
     """The module and name of its `Framework`, which is imported only when it is used."""
     marks: tuple[bytes, ...] = ()
     """Any one of these in a program's file tells that it links the framework, even stripped."""
+    case_marks: tuple[bytes, ...] = ()
+    """These tell that it has cases. They beat `marks`, as others use GoogleTest for its mocks."""
 
 
 FRAMEWORKS = {
+    "catch2": Known(
+        "catch2.version3:Version3", (b" is a Catch2 v", b"_ZN5Catch7AutoRegC1ENS_6Detail")
+    ),
+    "catch2-v2": Known(
+        "catch2.version2:Version2",
+        (b"Verbosity level not supported by this reporter", b"_ZN5Catch7AutoRegC1EPNS_"),
+    ),
+    "doctest": Known(
+        "doctest.framework:Doctest", (b'doctest version is "', b"_ZN7doctest6detail7regTest")
+    ),
     "gtest": Known(
         "gtest.framework:GoogleTest",
         (b"GTEST_SHARD_STATUS_FILE", b"_ZN7testing8internal", b"libgtest"),
+        (b"N7testing8internal15TestFactoryImpl", b"N7testing8internal24ParameterizedTestFactory"),
     ),
     "junit": Known("junit:JUnitWriter"),
 }
@@ -51,7 +65,15 @@ def _recognise(path: str, _size: int, _modified: int) -> str | None:
         if file.read(4) != b"\x7fELF":
             return None
         with mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ) as image:
-            for name, known in FRAMEWORKS.items():
-                if any(image.find(mark) >= 0 for mark in known.marks):
-                    return name
-    return None
+            return _marked(image)
+
+
+def _marked(image: mmap.mmap) -> str | None:
+    parts = elf.string_ranges(image)
+
+    def holds(marks: tuple[bytes, ...]) -> bool:
+        return any(image.find(mark, start, end) >= 0 for start, end in parts for mark in marks)
+
+    by_cases = (name for name, known in FRAMEWORKS.items() if holds(known.case_marks))
+    by_linking = (name for name, known in FRAMEWORKS.items() if holds(known.marks))
+    return next(by_cases, None) or next(by_linking, None)

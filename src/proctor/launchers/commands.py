@@ -47,7 +47,9 @@ def selection_of(tests: Sequence[Test], listed: Sequence[str] = ()) -> tuple[Wor
         return (), 1
     if first.case is None:
         return cases.selection, 1
-    return framework(cases.framework).select([test.case or "" for test in tests], listed)
+    used = framework(cases.framework)
+    selection = used.select([test.case or "" for test in tests], listed)
+    return used.tightened(selection, first.recipe.command, first.is_split)
 
 
 def command_line(tests: Sequence[Test], listed: Sequence[str] = ()) -> list[str]:

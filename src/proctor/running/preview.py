@@ -63,4 +63,4 @@ def _manner(test: Test) -> str:
         return f"a {framework_of(recipe).title} binary; runs whole"
     if test.is_unresolved or (recipe.cases and not locate(recipe.command.argv[0], None)):
         return "not built yet; runs whole"
-    return "not recognised as a GoogleTest binary; runs whole"
+    return "not recognised as a test program; runs whole"

@@ -12,7 +12,7 @@ from proctor.sources.rocm.presets import Presets
 CTEST_FILE = "CTestTestfile.cmake"
 CONFIG_SUFFIXES = (".json", ".yaml", ".yml")
 WHAT_A_TARGET_IS = (
-    f"name a GoogleTest binary, a folder with {CTEST_FILE}, an install prefix or a suite config"
+    f"name a test program, a folder with {CTEST_FILE}, an install prefix or a suite config"
 )
 
 
@@ -66,8 +66,8 @@ def recognise(word: str, configs: list[str], presets: Presets) -> Found:
         raise ProctorError(f"cannot read {word} to tell what it is; run: chmod +r {word}")
     if path.is_file() and os.access(path, os.X_OK):
         raise ProctorError(
-            f"{word} is not a GoogleTest binary; name the binary that it starts, or make it an "
-            "entry of a CTest tree or a suite config"
+            f"{word} is no GoogleTest, Catch2 or doctest program; name the program that it "
+            "starts, or make it an entry of a CTest tree or a suite config"
         )
     raise ProctorError(f"{word} is not a TARGET; {WHAT_A_TARGET_IS} (.json, .yaml or -c FILE)")
 

@@ -10,9 +10,12 @@ _PARTS = (b"Original", b"Expanded")
 
 class Catch2Reader(XmlReader):
     roots = (b"Catch", b"Catch2TestRun")
+    success_line = rb"All tests passed[^\n]{0,9} \(\d+ assertion"
 
-    def __init__(self, console_is_off: bool) -> None:
+    def __init__(self, console_is_off: bool, needs_cases: bool = False) -> None:
+        """`needs_cases`: unwatched, it would fail without any, and no selection is to blame."""
         super().__init__()
+        self._needs_cases = needs_cases
         self._console_is_off = console_is_off
         self._case = b""
         self._sections: list[bytes] = []
@@ -36,6 +39,9 @@ class Catch2Reader(XmlReader):
             self._parts = {}
         elif name == b"OverallResults" and not self._sections:
             self.set_totals(attribute(attributes, b"failures") == "0")
+            if self._needs_cases and not self.steps:
+                self.trace.setup_message = "no case ran, which Catch2 counts as a failure"
+                self.set_totals(False)
 
     def closed(self, name: bytes, attributes: bytes, text: bytes) -> None:
         if name == b"Section":

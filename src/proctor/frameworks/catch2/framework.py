@@ -1,5 +1,6 @@
 """What Catch2 2 and 3 have in common."""
 
+import os
 from collections.abc import Sequence
 
 from msgspec.structs import replace
@@ -29,6 +30,8 @@ class Catch2(Framework):
         if any(one.option in QUERIES or one.lacks_value for one in arguments):
             return None
         selecting = [one for one in arguments if one.option in SELECTING]
+        if any(_is_path(one, command.cwd) for one in selecting):
+            return Parsed(command.argv, watch=self.best_watch(arguments))
         is_one_spec = len(selecting) == 1 and selecting[0].option == SPEC
         return Parsed(
             (command.argv[0], *words(arguments, without=SELECTING)),
@@ -76,6 +79,13 @@ class Catch2(Framework):
         if argument.option == "--out" and argument.value and is_file(argument.value):
             return "--out", on_rank(argument.value)
         return argument.words
+
+
+def _is_path(argument: Argument, cwd: str | None) -> bool:
+    """Then it may be an argument of the program's own, and must stay where it is."""
+    word = argument.words[0]
+    looks_so = argument.option == SPEC and ("/" in word or "." in word)
+    return looks_so and os.path.exists(os.path.join(cwd or "", word))
 
 
 def _binds_cases(argument: Argument) -> bool:

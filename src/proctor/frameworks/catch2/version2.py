@@ -55,7 +55,7 @@ class Version2(Catch2):
         ours = "--reporter", "xml", "--out", outlets.EVENTS, "--durations", "yes"
         return replace(command, argv=(command.argv[0], *kept, *ours))
 
-    def reader(self) -> Reader:
+    def reader(self, command: Command) -> Reader:
         return Catch2Reader(console_is_off=True)
 
 

@@ -4,8 +4,8 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from proctor.frameworks.base import Listing, Reader, Words
-from proctor.frameworks.catch2.arguments import Argument, scan, values, words
+from proctor.frameworks.base import Listing, Reader, Selection, Words
+from proctor.frameworks.catch2.arguments import SPEC, Argument, scan, values, words
 from proctor.frameworks.catch2.events import Catch2Reader
 from proctor.frameworks.catch2.framework import REPORTING, Catch2
 from proctor.frameworks.catch2.specs import SPACE
@@ -15,6 +15,7 @@ from proctor.model.test import Command, Watch
 from proctor.support import outlets
 
 _OUT = "::out="
+_ALLOW_NONE = "--allow-running-no-tests"
 _IN_ORDER = ("--order", "decl")
 """Newer versions shuffle by default, and no failure after other cases could be repeated."""
 
@@ -41,17 +42,22 @@ class Version3(Catch2):
     def observe(self, command: Command, watch: Watch, batch_size: int) -> Command:
         arguments = scan(command.argv)
         # Without the second, a process whose cases all skip would exit with 4.
-        wanted: list[Words] = [("--reporter", "console"), ("--allow-running-no-tests",)]
+        wanted: list[Words] = [("--reporter", "console"), (_ALLOW_NONE,)]
         if batch_size > 1:
             # Durations are printed too, so they are left out where a regex may read the output.
-            wanted += [_IN_ORDER, ("--durations", "yes")]
+            wanted.append(("--durations", "yes"))
         ours = _unless_given(arguments, *wanted)
         return replace(
             command, argv=(*command.argv, *ours, "--reporter", f"xml{_OUT}{outlets.EVENTS}")
         )
 
-    def reader(self) -> Reader:
-        return Catch2Reader(console_is_off=False)
+    def reader(self, command: Command) -> Reader:
+        given = {one.option for one in scan(command.argv)}
+        return Catch2Reader(console_is_off=False, needs_cases=not given & {SPEC, _ALLOW_NONE})
+
+    def tightened(self, selection: Selection, command: Command, are_listed: bool) -> Selection:
+        order = _unless_given(scan(command.argv), _IN_ORDER) if selection.taken > 1 else ()
+        return Selection(selection.arguments + order, selection.taken)
 
     def own_report(self, command: Command) -> str | None:
         files = map(_destination, values(scan(command.argv), "--reporter"))

@@ -13,6 +13,7 @@ _LONG_NAMES = {
     "v": "version", "c": "count", "ltc": "list-test-cases", "lts": "list-test-suites",
     "lr": "list-reporters",
 }  # fmt: skip
+RANGE = ("first", "last")
 _QUERIES = ("help", "version", "count", "list-test-cases", "list-test-suites", "list-reporters")
 
 

@@ -1,10 +1,10 @@
 """Reads what doctest's XML reporter writes."""
 
-import re
-
+from proctor.frameworks.doctest.filters import Filters
 from proctor.frameworks.xml_events.reader import XmlReader, content, location
 from proctor.frameworks.xml_events.tags import attribute, number
-from proctor.model.evidence import MAX_MESSAGE, Ending
+from proctor.model.evidence import MAX_MESSAGE, Ending, Trace
+from proctor.support.outlets import Testimony
 
 _LABELS = {
     b"Expanded": "with expansion: ",
@@ -13,16 +13,16 @@ _LABELS = {
     b"ExpectedExceptionString": "expected: ",
     b"Info": "",
 }
-_HIDES_FILTERED_CASES = (2, 4, 9)
-"""From here on, a version is known to obey `--no-skipped-summary`."""
 
 
 class DoctestReader(XmlReader):
     roots = (b"doctest",)
+    success_line = rb"(?s)test cases: +[1-9].{0,400}Status: [^\n]{0,9}SUCCESS!"
 
-    def __init__(self) -> None:
+    def __init__(self, filters: Filters) -> None:
         super().__init__()
-        self._skips_are_real = False
+        self._filters = filters
+        self._suite = ""
         self._case = b""
         self._threw = False
         self._subcases: list[bytes] = []
@@ -41,9 +41,16 @@ class DoctestReader(XmlReader):
             self._subject, self._details = "", ""
         elif name == b"OverallResultsTestCases":
             self.set_totals(attribute(attributes, b"failures") == "0")
-        elif name == b"doctest":
-            version = re.findall(r"\d{1,9}", attribute(attributes, b"version"))
-            self._skips_are_real = tuple(map(int, version)) >= _HIDES_FILTERED_CASES
+        elif name == b"TestSuite":
+            self._suite = attribute(attributes, b"name")
+
+    def finish(self, seen: Testimony, last_output: bytes) -> Trace:
+        trace = super().finish(seen, last_output)
+        ran = {case.name for case in trace.cases if not case.ending}
+        trace.cases = [
+            c for c in trace.cases if c.ending is not Ending.SKIPPED or c.name not in ran
+        ]
+        return trace
 
     def closed(self, name: bytes, attributes: bytes, text: bytes) -> None:
         if name == b"SubCase":
@@ -62,10 +69,12 @@ class DoctestReader(XmlReader):
 
     def _start(self, attributes: bytes) -> None:
         skipped = attributes.endswith(b' skipped="true"')
-        if skipped and not self._skips_are_real:
+        name = attribute(attributes, b"name")
+        # A case that the filters leave out looks just like one that is marked to be skipped.
+        if skipped and not self._filters.let_through(name, self._suite, attributes):
             return
         self._case, self._subcases, self._threw, self._details = attributes, [], False, ""
-        self.start_case(attribute(attributes, b"name"))
+        self.start_case(name)
         if skipped:
             self.note(f"{location(attributes)}: marked to be skipped")
             self.set_result(Ending.SKIPPED, 0.0)

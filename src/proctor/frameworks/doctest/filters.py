@@ -1,8 +1,11 @@
 """doctest's lists of patterns, in which `*` and `?` cannot be escaped."""
 
 import re
+from collections.abc import Callable, Iterable
 
-from proctor.frameworks.xml_events.names import folded, reported
+from proctor.frameworks.doctest.arguments import RANGE, Argument
+from proctor.frameworks.xml_events.names import encoded, folded, reported
+from proctor.frameworks.xml_events.tags import attribute
 
 # A `?` stands for one byte, and so is the closest that a pattern gets to a star.
 _SPECIAL = str.maketrans({"\\": "\\\\", ",": "\\,", "*": "?"})
@@ -14,7 +17,7 @@ def pattern_of(name: str) -> str:
 
 def patterns_in(value: str) -> list[str]:
     """Still escaped."""
-    return re.findall(r"(?s)(?:\\.|[^,])+", value) if "," in value else [value]
+    return re.findall(r"(?s)(?:[^,\\]+|\\.?)+", value) if "," in value else [value]
 
 
 def name_in(value: str) -> str | None:
@@ -25,12 +28,40 @@ def name_in(value: str) -> str | None:
     return reported(_unescaped(patterns[0]))
 
 
-def matching(pattern: str, names: list[str]) -> list[str]:
-    wildcards = {ord("*"): b".*", ord("?"): b"."}
-    text = folded(reported(_unescaped(pattern)))
-    regex = b"".join(wildcards.get(byte) or re.escape(bytes([byte])) for byte in text)
-    matches = re.compile(regex, re.DOTALL).fullmatch
-    return [name for name in names if matches(folded(name))]
+def matcher(values: Iterable[str], is_exact: bool = False) -> Callable[[str], bool]:
+    """Whether any pattern in these lists matches a name."""
+    spelled = encoded if is_exact else folded
+    texts = {spelled(reported(_unescaped(one))) for value in values for one in patterns_in(value)}
+    globs = [text for text in texts if b"*" in text or b"?" in text]
+    if not globs:
+        return lambda name: spelled(name) in texts
+    regexes = (re.escape(glob).replace(rb"\*", b".*").replace(rb"\?", b".") for glob in globs)
+    matches = re.compile(b"|".join(regexes), re.DOTALL).fullmatch
+    return lambda name: spelled(name) in texts or bool(matches(spelled(name)))
+
+
+class Filters:
+    """Those of one command."""
+
+    def __init__(self, arguments: list[Argument]) -> None:
+        is_exact = any(one.option == "case-sensitive" and one.is_on for one in arguments)
+        self._has_range = any(one.sets(RANGE) for one in arguments)
+        self._checks = [
+            (subject, matcher(values, is_exact), option == subject)
+            for subject in ("test-case", "test-suite", "source-file")
+            for option in (subject, f"{subject}-exclude")
+            if (values := [one.value or "" for one in arguments if one.sets((option,))])
+        ]
+
+    def let_through(self, name: str, suite: str, attributes: bytes) -> bool:
+        """A range counts only cases that run, so no skipped one is in it."""
+        for subject, matches, wanted in self._checks:
+            text = name if subject == "test-case" else suite
+            if subject == "source-file":
+                text = attribute(attributes, b"filename")
+            if matches(text) is not wanted:
+                return False
+        return not self._has_range
 
 
 def also_selects(asked: str, other: str) -> bool:

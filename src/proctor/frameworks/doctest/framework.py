@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from proctor.frameworks.base import Framework, Listing, Parsed, Reader, Selection, Words
 from proctor.frameworks.doctest import filters
-from proctor.frameworks.doctest.arguments import Argument, scan, without
+from proctor.frameworks.doctest.arguments import RANGE, Argument, scan, without
 from proctor.frameworks.doctest.events import DoctestReader
 from proctor.frameworks.xml_events.joining import joined
 from proctor.frameworks.xml_events.reports import is_file, on_rank
@@ -15,15 +15,17 @@ from proctor.frameworks.xml_events.tags import Tags, attribute
 from proctor.model.test import Command, Watch
 from proctor.support import outlets
 
-_SELECTING = frozenset({"test-case", "test-case-exclude", "first", "last"})
-_NARROWING = frozenset({"test-suite", "test-suite-exclude", "source-file", "source-file-exclude"})
+_SELECTING = frozenset({"test-case", "test-case-exclude", *RANGE})
+_OTHER_FILTERS = frozenset(
+    f"{subject}{sense}"
+    for subject in ("test-suite", "source-file", "subcase")
+    for sense in ("", "-exclude")
+)
 """These stay in the command, since a name alone would also select its namesakes elsewhere."""
-_OTHER_FILTERS = _NARROWING | {"subcase", "subcase-exclude"}
 _REPORTING = ("reporters", "out")
 
-_NAMES = "--dt-test-case="
-_NAMELESS = "--dt-test-case-exclude=?*"
-_EXACTLY = "--dt-case-sensitive=yes"
+_NAMES = "--test-case="
+_NAMELESS = "--test-case-exclude=?*"
 
 
 class Doctest(Framework):
@@ -35,7 +37,9 @@ class Doctest(Framework):
         if any(one.runs_nothing for one in arguments):
             return None
         selection = tuple(one.word for one in arguments if one.sets(_SELECTING))
-        names = _names_filter(selection)
+        # `select` writes no prefix, and a program that is given one may know no other spelling.
+        has_prefix = any(word.lstrip("-").startswith("dt-") for word in selection)
+        names = None if has_prefix else _names_filter(selection)
         return Parsed(
             (command.argv[0], *(one.word for one in arguments if not one.sets(_SELECTING))),
             selection,
@@ -45,6 +49,8 @@ class Doctest(Framework):
 
     def listing(self, command: Command, selection: Words, file: Path) -> Command:
         argv = *without(command.argv, _REPORTING), *selection, "--dt-list-test-cases"
+        if not any(one.sets(RANGE) for one in scan(argv[1:])):
+            argv += ("--dt-no-skip=true",)
         return replace(command, argv=(*argv, *_reporting_to(str(file))))
 
     def read_listing(self, file: Path, code: int) -> Listing | None:
@@ -63,30 +69,32 @@ class Doctest(Framework):
             return Selection((_NAMELESS,), 1)
         named = cases[: cases.index("")] if "" in cases else cases
         patterns, taken = joined(named, len(listed), filters.pattern_of)
-        return Selection((_NAMES + patterns, _EXACTLY), taken)
+        return Selection((_NAMES + patterns,), taken)
+
+    def tightened(self, selection: Selection, command: Command, are_listed: bool) -> Selection:
+        if not are_listed:
+            return selection
+        words = [word.replace("--", "--dt-", 1) for word in selection.arguments]
+        # It would also change what the user's own filters match.
+        if not any(one.sets(_OTHER_FILTERS) for one in scan(command.argv[1:])):
+            words.append("--dt-case-sensitive=true")
+        return Selection(tuple(words), selection.taken)
 
     def observe(self, command: Command, watch: Watch, batch_size: int) -> Command:
-        argv, arguments = without(command.argv, _REPORTING), scan(command.argv[1:])
-        if _EXACTLY in argv and any(one.sets(_OTHER_FILTERS) for one in arguments):
-            # It would change what the user's filters match.
-            argv = tuple(word for word in argv if word != _EXACTLY)
-        ours = [*_reporting_to(outlets.EVENTS), "--dt-duration=true"]
-        if any(one.sets(_SELECTING | _NARROWING) for one in arguments):
-            # A case that is filtered out would look just like one that is marked to be skipped.
-            ours.append("--dt-no-skipped-summary=true")
-        return replace(command, argv=(*argv, *ours))
+        ours = *_reporting_to(outlets.EVENTS), "--dt-duration=true", "--dt-no-skipped-summary=false"
+        return replace(command, argv=(*without(command.argv, _REPORTING), *ours))
 
-    def reader(self) -> Reader:
-        return DoctestReader()
+    def reader(self, command: Command) -> Reader:
+        return DoctestReader(filters.Filters(scan(command.argv[1:])))
 
     def selection_parts(self, selection: Words) -> list[Words]:
         names = _names_filter(selection)
-        return [(f"--test-case={part}",) for part in filters.patterns_in(names)] if names else []
+        return [(_NAMES + part,) for part in filters.patterns_in(names)] if names else []
 
     def chosen(self, selection: Words, listed: list[str]) -> list[str]:
         """The program has applied the selection, so only a part of it needs applying here."""
-        patterns = filters.patterns_in(_names_filter(selection) or "*")
-        return filters.matching(patterns[0], listed) if len(patterns) == 1 else listed
+        names = _names_filter(selection)
+        return list(filter(filters.matcher([names]), listed)) if names else listed
 
     def comes_along(self, asked: str, other: str) -> bool:
         return filters.also_selects(asked, other)

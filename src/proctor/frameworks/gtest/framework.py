@@ -85,7 +85,7 @@ class GoogleTest(Framework):
             env += (("GTEST_OUTPUT", f"json:{outlets.REPORT}"),)
         return replace(command, env=command.env + env)
 
-    def reader(self) -> Reader:
+    def reader(self, command: Command) -> Reader:
         from proctor.frameworks.gtest.evidence import Evidence
 
         return Evidence()

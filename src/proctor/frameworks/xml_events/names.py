@@ -21,6 +21,10 @@ def spellings(name: str) -> tuple[str, ...]:
     return (name,) if raw == name else (name, raw)
 
 
+def encoded(name: str) -> bytes:
+    return name.encode(errors="surrogateescape")
+
+
 def folded(name: str) -> bytes:
     """Equal for names that differ only in the case of ASCII letters."""
     return name.encode(errors="surrogateescape").lower()

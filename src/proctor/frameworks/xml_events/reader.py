@@ -1,5 +1,6 @@
 """Follows a report in which each case is a `TestCase` element."""
 
+import re
 import time
 from abc import abstractmethod
 from collections import deque
@@ -11,6 +12,7 @@ from proctor.support.outlets import Testimony
 
 MAX_OUTPUT = 1 << 18
 """Of what the framework kept from the output, this much of the end is passed on."""
+OVERRULED = "its main() chooses the reporter itself"
 FORKED = "a forked child wrote into the same report"
 
 
@@ -19,6 +21,8 @@ class XmlReader(Reader):
     and then the parent goes on in the middle of the case that forked."""
 
     roots: tuple[bytes, ...]
+    success_line: bytes
+    """A regex for what the usual reporter prints after cases have run and passed."""
 
     def __init__(self) -> None:
         super().__init__()
@@ -61,6 +65,11 @@ class XmlReader(Reader):
         trace = self.trace
         if self._seeking_fork:
             trace.cases, trace.gap = [], FORKED
+        if not trace.started:
+            # Another reporter may have been given our file.
+            self.keep_output(self._text.decode(errors="replace").strip())
+            if re.search(self.success_line, last_output + self._text):
+                trace.started, trace.passed, trace.gap = True, True, OVERRULED
         if trace.running is not None:
             trace.running_message = self._message(self._fatal or "")
             self.keep_output(trace.running_message)
@@ -144,7 +153,10 @@ class XmlReader(Reader):
         self._closed = True
         # An exception that leaves the framework closes the document too, but writes no totals.
         orderly = trace.running is None and self._fatal is None and self._clean_totals is not None
-        if orderly and trace.started:
+        if not self.steps and self._clean_totals is None:
+            # It has only answered a query, or was told to run nothing.
+            trace.started = False
+        elif orderly and trace.started:
             failed = any(case.ending is Ending.FAILED for case in trace.cases)
             trace.passed = self._clean_totals and not failed
 
