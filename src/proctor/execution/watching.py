@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import os
 import shutil
 from abc import ABC, abstractmethod
+from contextlib import suppress
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -13,9 +15,12 @@ from proctor.execution.loop import Loop
 from proctor.execution.probe import Probe
 from proctor.frameworks.registry import framework
 from proctor.launchers.base import wrapped
-from proctor.model.evidence import CaseRun, Outcome
+from proctor.model.evidence import CaseRun, Outcome, Trace
 from proctor.model.test import Command, Environment, Mpi, Watch
 from proctor.support.witness import Witness
+
+FEW_BLOCKS = 16
+"""A disk that was full has this many free again, since a process removes its marker at the end."""
 
 
 class Watcher(ABC):
@@ -110,6 +115,7 @@ class ProcessWatcher(Watcher):
         seen = self._witness.close()
         for probe in self._probes.values():
             outcome.trace = probe.finish(seen, last_output)
+            _blame_full_disk(outcome, outcome.trace, self._scratch)
         shutil.rmtree(self._scratch, ignore_errors=True)
 
 
@@ -131,7 +137,7 @@ class RankWatcher(Watcher):
         self._attempt = Attempt(mpi, folder, inner, variables, self._program)
         words = [*launcher_words(mpi, given), *self._attempt.supervisor]
         self.argv = wrapped(command.launchers[:place], words)
-        self._ranks = mpi.ranks
+        self._ranks, self._folder = mpi.ranks, folder
 
     @property
     def steps(self) -> int:
@@ -156,6 +162,8 @@ class RankWatcher(Watcher):
             outcome.leaked += rank.leaked
             if rank.number in seen:
                 rank.trace = self._probe(rank.number).finish(seen[rank.number], last_output)
+            if rank.trace.started or rank.error or not rank.ended:
+                _blame_full_disk(outcome, rank.trace, self._folder)
         self._attempt.tidy()
 
     def _probe(self, rank: int) -> Probe:
@@ -163,3 +171,12 @@ class RankWatcher(Watcher):
         if rank not in self._probes:
             self._probes[rank] = Probe(self._framework, self._command)
         return self._probes[rank]
+
+
+def _blame_full_disk(outcome: Outcome, trace: Trace, folder: Path) -> None:
+    """Evidence that may have had no room to be written says nothing about the test."""
+    if trace.gap or trace.passed is None:
+        with suppress(OSError):
+            disk = os.statvfs(folder)
+            if disk.f_blocks and (disk.f_bavail if os.geteuid() else disk.f_bfree) < FEW_BLOCKS:
+                outcome.fault = f"cannot record what a test did: {folder}: No space left on device"

@@ -59,6 +59,8 @@ class GoogleTest(Framework):
         # A `main` may hide cases by a default filter, which any filter that we give replaces.
         widened = [EVERYTHING] if selection not in ((), (FILTER_FLAG + "*",)) else []
         env = (*command.env, ("GTEST_FILTER", None), ("GTEST_OUTPUT", f"json:{file}"))
+        # If `main` keeps our flag from GoogleTest, the cases must not run in place of the listing.
+        env += (("GTEST_REPEAT", "0"),)
         flags = [f"{OUTPUT_FLAG}json:{file}"] if command.launchers else []
         return replace(command, argv=(*argv, "--gtest_list_tests", *flags, *widened), env=env)
 
