@@ -147,14 +147,14 @@ def _never_started(test: Test, cases: Cases, verdict: Verdict) -> Verdict:
         return _unwatched(verdict, f"nothing of {title} showed through its script")
     if test.case or cases.selection or cases.promised:
         return Verdict(Status.FAILED, f"the process exited with code 0, but {title} ran no case")
-    return _unwatched(verdict, f"it links {title}, and never started it")
+    return _unwatched(verdict, f"it links {title}, and never started it", ran_no_case=True)
 
 
 def _without_cases(test: Test, cases: Cases, trace: Trace, verdict: Verdict) -> Verdict:
     if trace.setup_message is not None and verdict.status in GREEN:
         return Verdict(Status.SKIPPED, trace.setup_message)
     if not (test.case or cases.selection or cases.promised):
-        return _unwatched(verdict, "it has no case")
+        return _unwatched(verdict, "it has no case", ran_no_case=True)
     selects = (
         framework(cases.framework).selection_text(cases.selection) if cases.selection else None
     )
@@ -162,10 +162,10 @@ def _without_cases(test: Test, cases: Cases, trace: Trace, verdict: Verdict) -> 
     return verdict if absent.status in GREEN and verdict.status not in GREEN else absent
 
 
-def _unwatched(verdict: Verdict, why: str) -> Verdict:
+def _unwatched(verdict: Verdict, why: str, **more: bool) -> Verdict:
     if verdict.status not in GREEN:
         return verdict
-    return verdict._replace(details=amended_details(verdict.details, unwatched=why))
+    return verdict._replace(details=amended_details(verdict.details, unwatched=why, **more))
 
 
 def _left_early(test: Test, trace: Trace, outcome: Outcome) -> Verdict:

@@ -39,6 +39,8 @@ class Details(Struct, frozen=True, omit_defaults=True):
     """The reason of the override that expects it to fail or to be flaky."""
     unwatched: str | None = None
     """Why only its exit code was judged, though it is a test program."""
+    ran_no_case: bool = False
+    """It is a test program that passed without running any."""
     exit_code: int | None = None
     """Of a test that passes by WILL_FAIL or a pass regex, if it was not 0."""
     sanitizer: str | None = None

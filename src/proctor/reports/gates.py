@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from proctor.model.results import Result
 from proctor.model.test import Status
-from proctor.reports.outcome import has_passed
+from proctor.reports.outcome import details_of, has_passed
 from proctor.reports.text import counted, headline, one_line
 from proctor.settings.parts import Execution
 
@@ -12,8 +12,15 @@ NAMES_SHOWN = 5
 
 
 def unmet(results: list[Result], asked: Execution) -> Iterator[str]:
-    if asked.min_passed and (passes := sum(map(has_passed, results))) < asked.min_passed:
-        yield f"{counted(passes, 'test')} passed, and --min-passed asks for {asked.min_passed:,}"
+    if asked.min_passed:
+        passes = list(filter(has_passed, results))
+        idle = sum(details_of(result).ran_no_case for result in passes)
+        if len(passes) - idle < asked.min_passed:
+            aside = f", apart from {idle:,} that ran no case" if idle else ""
+            yield (
+                f"{counted(len(passes) - idle, 'test')} passed{aside}, and --min-passed asks for "
+                f"{asked.min_passed:,}"
+            )
     for pattern in asked.fail_on_skip:
         if found := _skips_matching(pattern, results):
             names = ", ".join(one_line(result.name) for result in found[:NAMES_SHOWN])

@@ -12,8 +12,8 @@ from proctor.judging.judge import Judge
 from proctor.judging.ledger import Decision
 from proctor.model.errors import ProctorError
 from proctor.model.evidence import Activity, Outcome, Stop
-from proctor.model.results import Process, failures_among
-from proctor.model.test import FAILURES, Obstacle, Role, Status, Test
+from proctor.model.results import Process
+from proctor.model.test import Obstacle, Role, Status, Test
 from proctor.model.work import Batch, ListCases, Purpose, Work
 from proctor.planning.identity import Stamps
 from proctor.reports.console import Running
@@ -23,6 +23,7 @@ from proctor.running.jobs import JobMaker
 from proctor.running.processes import process_of
 from proctor.running.recorder import Recorder
 from proctor.running.relisting import Relisting
+from proctor.running.stopping import CLEAN_UP_SECONDS, Stopping
 from proctor.scheduling.scheduler import Launch, Scheduler
 from proctor.settings.parts import Execution
 from proctor.state.records import Amended, planned
@@ -66,7 +67,7 @@ class Engine:
             parts.recorder,
             parts.resolve,
         )
-        self._asked = asked
+        self.stops = Stopping(asked)
         self._clock = clock
         state = parts.recorder.state
         self._epoch = clock() - state.run.duration
@@ -90,15 +91,19 @@ class Engine:
                 self._scheduler.reconsider()
             for outcome in outcomes:
                 self._land(outcome)
-            if self.signal:
+            if self.signal or self.stops.is_late():
                 self._stop()
             if outcomes or lost:
                 self._fill()
             if self._clock() >= self._next_look:
                 self._look()
 
+    @property
+    def _is_abandoned(self) -> bool:
+        return bool(self.signal) or self.stops.is_late(by=CLEAN_UP_SECONDS)
+
     def _fill(self) -> None:
-        while not self.signal:
+        while not self._is_abandoned:
             if blocked := self._scheduler.take_blocked():
                 self._turn_away(blocked)
             elif launch := self._scheduler.next(self._clock()):
@@ -129,7 +134,7 @@ class Engine:
             if not is_wanted:
                 self._end_listing(work.first)
             return is_wanted
-        if not (is_wanted or work.purpose in DIAGNOSES):
+        if not (is_wanted or (work.purpose in DIAGNOSES and not self.stops.is_late())):
             self._finish(work.tests)
             return False
         if work.first.is_unresolved:
@@ -207,7 +212,7 @@ class Engine:
             if test.is_preflight:
                 said = self._recorder.state.results[test.id].message
                 self._stop(ProctorError(f"the preflight test {test.name} failed: {said}"))
-        if self._ends_the_run(decision):
+        if self.stops.follows(decision, self._judge.is_red):
             self._stop()
 
     def _finish(self, tests: list[Test], failed: Sequence[Test] = ()) -> None:
@@ -215,25 +220,13 @@ class Engine:
         for number in self._fixtures.finish(tests):
             self._backend.release(number)
 
-    def _ends_the_run(self, decision: Decision) -> bool:
-        asked = self._asked
-        if asked.fail_fast:
-            is_hopeless = bool(decision.setbacks) and self._judge.is_red
-            return is_hopeless or bool(failures_among(decision.results, asked.fail_on_flaky))
-        if not asked.stop_on_rerun_failure:
-            return False
-        rerun = {test.id for test in decision.failed if test.recipe.rerun_env}
-        return any(
-            r.id in rerun and r.status in FAILURES and r.attempts > 1 for r in decision.results
-        )
-
     def _stop(self, error: ProctorError | None = None) -> None:
         """Only clean-ups and the reruns that explain failures may still start."""
         self.error = self.error or error
-        if self.signal or not self._stopping:
+        if self._is_abandoned or not self._stopping:
             self._stopping = True
             for number, flight in self._flights.items():
-                if self.signal or not flight.launch.work.first.links.cleans_up:
+                if self._is_abandoned or not flight.launch.work.first.links.cleans_up:
                     self._backend.cancel(number)
 
     def _look(self) -> None:

@@ -19,6 +19,7 @@ from proctor.planning import identity
 from proctor.planning.missing import GONE
 from proctor.planning.order import cases_out_of_order
 from proctor.planning.planner import Plan
+from proctor.reports import gates
 from proctor.reports.console import Console
 from proctor.reports.files import write_reports
 from proctor.reports.repeat import Repeater
@@ -151,10 +152,10 @@ class Session:
                 capacity,
                 Advice(memory.durations, memory.failed, memory.startups),
                 breaks=cases_out_of_order(tests, planner.listings) if in_order else None,
-                hurries_rechecks=asked.fail_fast,
+                hurries_rechecks=asked.counts_failures,
             )
             listed, is_awaited = planner.listings.in_name_order, scheduler.dependencies.is_awaited
-            job_maker = JobMaker(judge, listed, is_awaited, env, asked.fail_fast)
+            job_maker = JobMaker(judge, listed, is_awaited, env, asked.counts_failures)
             parts = Parts(
                 scheduler, backend, judge, job_maker, relisting, Fixtures([*tests, *listings]),
                 recorder, ground.resolve,
@@ -173,6 +174,8 @@ class Session:
             "again; if a test is meant to build it, let the later ones depend on that test"
             for path in sorted(engine.stamps.replaced)
         )
+        if not recorder.state.is_whole:
+            info.errors += engine.stops.errors
         if engine.signal:
             raise Interrupted(engine.signal)
         if engine.error:
@@ -213,6 +216,8 @@ class Session:
         if not (results or plan.shard or self._forced_code):
             raise NothingSelected("no test is selected: the binary no longer has these cases")
         info.complete &= state.is_whole
+        if info.complete:
+            info.errors += gates.unmet(results, self._settings.execution)
         red = not info.complete or info.errors or is_red(results, info.fail_on_flaky)
         info.exit_code = self._forced_code or (ExitCode.TESTS_FAILED if red else ExitCode.OK)
         info.duration = time.monotonic() - self._epoch
