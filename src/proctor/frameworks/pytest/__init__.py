@@ -1,0 +1,1 @@
+"""pytest, watched through a plug-in of ours."""

@@ -1,0 +1,64 @@
+"""pytest's command line. A source declares such a command, since no file shows that it is one."""
+
+import json
+import os
+from collections.abc import Sequence
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from proctor.frameworks.base import Framework, Listing, Parsed, Reader, Selection, Words
+from proctor.frameworks.pytest.events import Events
+from proctor.model.test import Command, Environment, Watch
+from proctor.support import outlets
+
+PLUGIN_FOLDER = os.path.join(os.path.dirname(__file__), "plugin")
+START = ("-m", "pytest", "-p", "proctor_pytest", "-p", "no:cacheprovider")
+WORKERS_FLAG = "--numprocesses="
+NO_CASE_CODE = 5
+MOST_BYTES = 500_000
+"""Linux allows about 2 MB for all arguments and variables together."""
+
+
+def command_of(python: str, arguments: Sequence[str], cwd: str, env: Environment) -> Command:
+    inherited = dict(env).get("PYTHONPATH", os.environ.get("PYTHONPATH"))
+    path = ":".join(filter(None, [inherited, PLUGIN_FOLDER]))
+    return Command((python, *START, *arguments), cwd, (*env, ("PYTHONPATH", path)))
+
+
+class Pytest(Framework):
+    title = "pytest"
+    listing_hint = "its collection did not end"
+    is_native = False
+
+    def parse(self, command: Command) -> Parsed:
+        return Parsed(command.argv)
+
+    def listing(self, command: Command, selection: Words, file: Path) -> Command:
+        flags = "--collect-only", "-qq", f"--proctor-list={file}"
+        return replace(command, argv=(*command.argv, *flags))
+
+    def read_listing(self, file: Path, code: int) -> Listing | None:
+        if code not in (0, NO_CASE_CODE) or not file.exists():
+            return None
+        return Listing(list(dict.fromkeys(json.loads(file.read_bytes()))), is_complete=True)
+
+    def select(self, cases: Sequence[str], listed: Sequence[str]) -> Selection:
+        flags: list[str] = []
+        size = 0
+        for case in cases:
+            if flags and size > MOST_BYTES:
+                break
+            flags.append(f"--proctor-case={case}")
+            size += len(os.fsencode(flags[-1]))
+        return Selection(tuple(flags), len(flags))
+
+    def observe(self, command: Command, watch: Watch, batch_size: int) -> Command:
+        return replace(command, argv=(*command.argv, f"--proctor-events={outlets.EVENTS}"))
+
+    def reader(self) -> Reader:
+        return Events()
+
+    def may_share(self, command: Command) -> bool:
+        """xdist's workers may share out a GPU among themselves, so such a run stays whole."""
+        return not any(word.startswith((WORKERS_FLAG, "-n")) for word in command.argv)
