@@ -5,17 +5,30 @@ import time
 from collections import Counter, defaultdict
 
 from proctor.model.results import Report, Result
-from proctor.model.test import Status
+from proctor.model.test import GREEN, Status
 from proctor.reports import outcome
 from proctor.reports.logs import LogBudget
 from proctor.reports.text import headline, one_line, printable
+from proctor.support import messages
 
 LOG_BYTES = 64_000
 ALL_LOG_BYTES = 8_000_000
+MOST_BYTES = 30_000_000
 RUN_SUITE = "proctor"
 
 
-def render(report: Report) -> bytes:
+def render(report: Report, brief: bool = False) -> bytes:
+    document = _document(report, brief)
+    if len(document) > MOST_BYTES:
+        remedy = "use the JSON report" if brief else "--junit-brief leaves out passes and skips"
+        messages.warn(
+            f"the JUnit report has {len(document) / 1e6:.0f} MB, and GitLab refuses one of more "
+            f"than {MOST_BYTES / 1e6:.0f} MB; {remedy}"
+        )
+    return document
+
+
+def _document(report: Report, brief: bool) -> bytes:
     failed = outcome.failures(report)
     errors = outcome.run_errors(report, failed)
     suites: dict[str, list[Result]] = defaultdict(list)
@@ -32,7 +45,8 @@ def render(report: Report) -> bytes:
     origin = f'timestamp="{timestamp}" hostname="{_attribute(report.run.host or "localhost")}"'
     lines = []
     overall: Counter[str] = Counter()
-    for suite, results in suites.items():
+    for suite, whole in suites.items():
+        results = _summed_up(suite, whole, bodies) if brief else whole
         counts = _count(results, bodies)
         overall.update(counts)
         name = _attribute(suite)
@@ -46,6 +60,16 @@ def render(report: Report) -> bytes:
     root = f'<testsuites name="proctor" {_totals(overall)} time="{report.run.duration:.3f}">'
     declaration = '<?xml version="1.0" encoding="UTF-8"?>'
     return "\n".join([declaration, root, *lines, "</testsuites>\n"]).encode()
+
+
+def _summed_up(suite: str, results: list[Result], bodies: dict[str, str]) -> list[Result]:
+    """One case stands for the passes and one for the skips, since CIs refuse an empty report."""
+    kept = [result for result in results if result.id in bodies or result.status not in GREEN]
+    for status in GREEN:
+        if left_out := [one for one in results if one.status is status and one.id not in bodies]:
+            name, seconds = f"({status.value} tests)", sum(one.duration for one in left_out)
+            kept.append(Result(name, name, suite, status, seconds, 1, f"{len(left_out)} tests"))
+    return kept
 
 
 def _as_test(number: int, error: str) -> Result:

@@ -1,0 +1,47 @@
+"""One filter that is given to many programs, as a category file's is, need not suit them all."""
+
+from collections import defaultdict
+from collections.abc import Hashable, Iterable, Sequence
+from contextlib import suppress
+
+from msgspec.structs import replace
+
+from proctor.launchers.listing import chosen
+from proctor.model.errors import ProctorError
+from proctor.model.test import Test
+from proctor.planning.listings import Listings
+
+
+def groups(entries: Iterable[Test]) -> list[list[Test]]:
+    """The entries that give the very same filter to different programs."""
+    by_filter: dict[Hashable, list[Test]] = defaultdict(list)
+    for entry in entries:
+        cases = entry.recipe.cases
+        # A case without a label was discovered in its own program, which must still have it.
+        if cases and (cases.selection or (entry.case and entry.labels)) and not entry.obstacle:
+            by_filter[cases.framework, cases.selection, entry.case].append(entry)
+    return [one for one in by_filter.values() if len({e.recipe.program for e in one}) > 1]
+
+
+def excused(entries: list[Test], selected: Iterable[Test], listings: Listings) -> list[Test]:
+    """An entry may be empty if its filter matches a case in another, and so is not misspelt."""
+    ids = {e.id for group in groups(selected) if _any_matches(group, listings) for e in group}
+    return [
+        replace(entry, policy=replace(entry.policy, allow_empty=True)) if entry.id in ids else entry
+        for entry in entries
+    ]
+
+
+def _any_matches(group: Sequence[Test], listings: Listings) -> bool:
+    """It lists as few programs as it can, since the first nearly always matches."""
+    listable = [entry for entry in group if not entry.recipe.is_opaque]
+    start = 0
+    while some := listable[start : 2 * start + 1]:
+        listings.fetch(entry.recipe for entry in some)
+        for entry in some:
+            with suppress(ProctorError):
+                names = listings.fresh(entry.recipe).names
+                if entry.case in names if entry.case else chosen(entry.recipe, names):
+                    return True
+        start += len(some)
+    return False
