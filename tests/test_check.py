@@ -32,6 +32,18 @@ MISTAKES = {
         [shell("trace-execute"), shell("other"), shell("validate", DEPENDS="trace-exectue")],
         ["'validate'", "'trace-exectue'", "did you mean 'trace-execute'"],
     ),
+    "unknown_depends_between_two_names": (
+        [
+            shell("x-summary-inp-yaml-execute"),
+            shell("x-summary-cmd-line-execute"),
+            shell("x-summary-cmd-line-validate", DEPENDS="x-summary-execute"),
+        ],
+        ["did you mean 'x-summary-cmd-line-execute'"],
+    ),
+    "unknown_depends_between_two_places": (
+        [shell("run-a"), shell("check", DEPENDS="run"), shell("run-b")],
+        ["did you mean 'run-a'"],
+    ),
     "fixture_without_set_up": (
         [shell("a", FIXTURES_SETUP="database"), shell("user", FIXTURES_REQUIRED="databse")],
         ["'databse' has no set-up", "did you mean 'database'", "| user"],

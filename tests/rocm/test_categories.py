@@ -94,6 +94,26 @@ def test_a_data_file_goes_to_the_binary(proctor, categorised, patterns):
     assert len(proctor.list(*arguments).tests) == (3 if patterns else len(CASES))
 
 
+def test_a_misspelt_key_is_a_warning_and_a_mistake(proctor, categorised):
+    arguments = categorised(one_category("test_patterns: [Deep.a], excludes: [x], extra_arg: [y]"))
+    run, check = proctor.run(*arguments), proctor("check", *arguments)
+    assert (run.code, check.code) == (0, 1)
+    for said in run.stderr, check.stdout:
+        assert "c.excludes: this key is unknown" in said
+        assert "did you mean extra_args?" in said
+
+
+def test_excluding_everything_on_a_gpu_skips(proctor, categorised, tree):
+    block = "exclude_gpu: {exclude_gpu_gfx90a: {test_patterns: ['*'], labels: [c, ex_gpu_gfx90a]}}"
+    arguments = categorised(one_category("test_patterns: [Deep.*]", block))
+    folder = tree(
+        f"add_test(c_gfx90a {arguments[0]} --gtest_filter=Deep.*-*.slow:*)",
+        "set_tests_properties(c_gfx90a PROPERTIES LABELS [[standard;ex_gpu_gfx90a]])",
+    )
+    run = proctor.run(folder, *arguments, "--tier=standard", env={"AMDGPU_FAMILIES": "gfx90a"})
+    assert (run.code, run.statuses) == (0, {"c_gfx90a": "skipped", "puppet_c_suite": "skipped"})
+
+
 def test_a_repeating_category_stays_whole(proctor, categorised):
     arguments = categorised(one_category("test_patterns: [A.*], extra_args: [--gtest_repeat=2]"))
     arguments[0].rewrite(["A.a", "A.b"])

@@ -6,6 +6,7 @@ from collections import Counter
 import pytest
 
 from harness import compile_program
+from proctor.cli import doctor
 from proctor.support import gpu_drivers, gpus
 
 ROCR, HIP, CUDA = (f"{name}_VISIBLE_DEVICES" for name in ("ROCR", "HIP", "CUDA"))
@@ -87,7 +88,7 @@ def test_amd_devices_within_what_is_inherited(seen_by_all, machine, inherited, e
         ("wxw", None, "0,1"),
         ("www", "2,-1,0", "2"),
         ("www", "GPU-2", "GPU-2-5f3a"),
-        ("wm", None, "GPU-1-5f3a,MIG-200-5f3a,MIG-201-5f3a"),
+        ("wm", None, "GPU-1-5f3a"),
         ("wm", "MIG-201-5f3a", "MIG-201-5f3a"),
         ("mw", "1", "GPU-2-5f3a"),
         ("oww", None, "GPU-2-5f3a,GPU-3-5f3a"),
@@ -130,6 +131,18 @@ def test_the_architecture_is_the_one_that_programs_see(container, monkeypatch):
     assert gpus.architectures() == ["gfx1030"]
     (container / "kfd").unlink()
     assert gpus.architectures() == []
+
+
+def test_doctor_says_that_kfd_cannot_be_opened(container, monkeypatch, capsys):
+    (container / "kfd").unlink()
+    monkeypatch.setenv("PATH", "/nowhere")
+    doctor.execute({})
+    assert f"with --device {container}/kfd" in capsys.readouterr().out
+    (container / "kfd").touch()
+    # Permissions do not stop root.
+    monkeypatch.setattr(gpu_drivers, "_can_open", lambda device: device.name != "kfd")
+    doctor.execute({})
+    assert "kfd cannot be opened; join its group" in capsys.readouterr().out
 
 
 def test_auto_takes_the_most_capable_architecture_and_says_so(proctor, puppet, machine):
@@ -223,19 +236,107 @@ def test_resource_ids_count_within_what_is_visible(
         assert groups == {f"id:{number},slots:1" for number in range(count)}
 
 
-def test_a_configs_test_gets_num_gpus(proctor, puppet, tmp_path):
-    binary = puppet(["A.one", "A.three"])
+@pytest.mark.parametrize("option", ["auto", "0,1,2"])
+def test_a_resource_group_gets_its_architecture(
+    proctor, tree, entry, variables, machine, tmp_path, option
+):
+    groups = {"old": "gfx90a:1", "new": "gfx942:1", "both": "gpus:1;gfx90a:1", "no": "gfx1100:1"}
+    folder = tree(
+        *(entry(n, f"env > {tmp_path}/{n}", RESOURCE_GROUPS=g) for n, g in groups.items())
+    )
+    run = proctor.run(folder, "--gpus", option, env=machine(amd=["gfx90a", "gfx942", "gfx1036"]))
+    seen = {name: variables(tmp_path / name) for name in ("old", "new", "both")}
+    assert {name: one[ROCR] for name, one in seen.items()} == {
+        "old": "0",
+        "new": "1",
+        "both": "1,0",
+    }
+    assert seen["both"]["CTEST_RESOURCE_GROUP_1_GFX90A"] == "id:1,slots:1"
+    assert run.statuses["no"] == "not_run"
+    assert "gfx1100, and has gfx1036, gfx90a, gfx942" in run.tests["no"]["message"]
+
+
+def test_a_test_of_several_devices_gets_no_instances(proctor, tree, entry, machine, tmp_path):
+    note = f"echo ${CUDA} >> {tmp_path}/seen"
+    folder = tree(
+        entry("two", note, RESOURCE_GROUPS="2,gpus:1"), entry("all", note, LABELS="multigpu_full")
+    )
+    env = machine(nvidia="mww")
+    assert proctor.run(folder, "--gpus", "auto", env=env).code == 0
+    assert (tmp_path / "seen").read_text().split() == ["GPU-2-5f3a,GPU-3-5f3a"] * 2
+    run = proctor.run(folder, "--gpus", "auto", env=env | {CUDA: "0"})
+    assert run.statuses == {"two": "not_run", "all": "not_run"}
+    assert "MIG" in run.tests["two"]["message"]
+
+
+@pytest.mark.parametrize(("count", "expected"), [("2", "4,5"), ("all", "4,5,6")])
+def test_gpus_per_test_is_for_tests_that_declare_none(
+    proctor, puppet, tree, tmp_path, count, expected
+):
+    binary = puppet(["A.open", "A.one", "A.config_open", "A.config_one"])
+    folder = tree(
+        *(f"add_test({name} {binary} --gtest_filter=A.{name})" for name in ("open", "one")),
+        "set_tests_properties(one PROPERTIES RESOURCE_GROUPS gpus:1)",
+    )
+    config = write_config(tmp_path, binary, {"config_open": None, "config_one": 1})
+    run = proctor.run(folder, *config, "--gpus", "4,5,6", "--gpus-per-test", count, "-j1")
+    assert run.code == 0, run.output
+    given = {row.case: row.devices for row in binary.ledger()}
+    assert (given.pop("A.open"), given.pop("A.config_open")) == (expected, expected)
+    assert list(given.values()) == ["4", "4"]
+
+
+@pytest.mark.parametrize("flags", [["2"], ["0", "--gpus=0"], ["some", "--gpus=0"]])
+def test_a_bad_gpus_per_test_is_refused(proctor, puppet, flags):
+    run = proctor.run(puppet("A.a"), "--gpus-per-test", *flags)
+    assert run.code == 2
+    assert "--gpus-per-test" in run.stderr
+
+
+def test_rccls_tests_get_all_devices_however_they_are_started(proctor, puppet, tree, tmp_path):
+    binary = puppet(["A.sweep"], "rccl-UnitTests")
+    config = write_config(tmp_path, binary, {"sweep": None})
+    assert proctor.run(binary, tree(f"add_test(t {binary})"), *config, "--gpus", "0,1").code == 0
+    assert [row.devices for row in binary.ledger()] == ["0,1"] * 3
+
+
+def test_failures_name_their_device_and_are_seen_to_gather(proctor, tree, entry):
+    # Each test waits for one on the other device, so that both devices get four.
+    script = (
+        f"echo >> ran{{0}}; until [ $(wc -l < ran{{0}}) = 2 ]; do sleep 0.01; done; [ ${ROCR} = 4 ]"
+    )
+    folder = tree(*(entry(f"t{number}", script.format(number // 2)) for number in range(8)))
+    run = proctor.run(folder, "--gpus", "4,7")
+    failed = [test["details"] for test in run.report["tests"] if test["status"] == "failed"]
+    assert len(failed) >= 3
+    assert all(one["gpus"] == ["7"] and "--gpus 7 --only" in one["repeat"] for one in failed)
+    assert "failures gather on GPU 7" in run.stdout
+
+
+def test_failures_on_every_device_blame_none(proctor, tree, entry):
+    script = "echo >> ran{0}; until [ $(wc -l < ran{0}) = 2 ]; do sleep 0.01; done; false"
+    folder = tree(*(entry(f"t{number}", script.format(number // 2)) for number in range(8)))
+    run = proctor.run(folder, "--gpus", "4,7")
+    assert (run.report["summary"]["failed"], "gather" in run.stdout) == (8, False)
+
+
+def write_config(folder, binary, gpus_by_case):
     tests = [
-        {"name": name, "test_filter": f"A.{name}", "num_gpus": count}
-        for name, count in (("one", 1), ("three", 3))
+        {"name": name, "test_filter": f"A.{name}"} | ({"num_gpus": count} if count else {})
+        for name, count in gpus_by_case.items()
     ]
     config = {
         "preset": "generic",
         "test_configurations": {"c": {"binary": str(binary), "tests": tests}},
         "test_suites": [{"name": "s", "config": "c"}],
     }
-    (tmp_path / "suite.json").write_text(json.dumps(config))
-    run = proctor.run("suite.json", "--no-build", "--build-dir", tmp_path, "--gpus", "4,5,6,7")
+    (folder / "suite.json").write_text(json.dumps(config))
+    return "suite.json", "--no-build", "--build-dir", folder
+
+
+def test_a_configs_test_gets_num_gpus(proctor, puppet, tmp_path):
+    binary = puppet(["A.one", "A.three"])
+    run = proctor.run(*write_config(tmp_path, binary, {"one": 1, "three": 3}), "--gpus", "4,5,6,7")
     assert run.code == 0, run.output
     given = {row.case: len(set(row.devices.split(","))) for row in binary.ledger()}
     assert given == {"A.one": 1, "A.three": 3}

@@ -173,6 +173,11 @@ def test_a_user_extends_the_components(proctor, tree, entry, variables, tmp_path
     [
         ("components: {mine: {foldr: x}}", "components.mine"),
         ("components: {mine: {folder: '{rcom}'}}", "{rcom}"),
+        ("components: {mine: {like: rocblass}}", "rocblass"),
+        ("components: {mine: {when: {quick: {}}}}", "no condition"),
+        ("components: {mine: {when: {tier=x: {lable: y}}}}", "when.tier=x"),
+        ("components: {mine: {folder: ., tests: {t: {cwd: x}}}}", "`command` or `pytest`"),
+        ("components: {mine: {like: rccl, folder: ., skip: {why: ['(']}}}", "'('"),
         ("version: 2", "version"),
         ("[1]", "more.yaml"),
     ],

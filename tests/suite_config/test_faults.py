@@ -43,6 +43,17 @@ def test_04_values_stay_text(site, ranks):
     assert not list(site.folder.rglob("made"))
 
 
+def test_a_shell_command_in_command_args_is_refused_by_name(site):
+    written = {">": "> out.txt && false", "|": "-v|tee log", "$(": '"$(nproc)"', ";": "a; b"}
+    tests = [{"name": name, "command_args": words} for name, words in written.items()]
+    site.write(*tests, {"name": "text", "command_args": """'a>b' "c|$HOME" d\\; ${NO:-e;f}"""})
+    run = site.run()
+    assert run.statuses == dict.fromkeys(written, "not_run") | {"text": "passed"}
+    for name in written:
+        assert f"command_args holds the shell's {name}," in run.tests[name]["message"]
+    assert len(site.seen()) == 1
+
+
 @pytest.mark.parametrize("interrupt", [False, True])
 def test_05_no_rank_outlives_a_timeout_or_an_interrupt(site, interrupt):
     pids = site.folder / "pids"

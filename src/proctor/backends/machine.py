@@ -25,7 +25,9 @@ def local_node(name: str, jobs: int | None, jobs_per_gpu: int, gpus: Gpus | None
     if jobs is None and gpus:
         jobs = len(gpus.ids) * jobs_per_gpu
     slots = _within_file_limit(jobs or usable_cores(len(cpus)))
-    return Node(name, slots, cpus, gpus.ids if gpus else None, jobs_per_gpu)
+    if gpus is None:
+        return Node(name, slots, cpus, None, jobs_per_gpu)
+    return Node(name, slots, cpus, gpus.ids, jobs_per_gpu, gpus.architectures)
 
 
 def usable_cores(allowed: int) -> int:

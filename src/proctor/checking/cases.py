@@ -11,6 +11,7 @@ from proctor.launchers.commands import selection_of
 from proctor.launchers.listing import framework_of, listing_command, take_listing
 from proctor.model.errors import ProctorError
 from proctor.model.test import Command, Recipe, Role, Test
+from proctor.planning import shared_filters
 
 
 class Cases:
@@ -44,6 +45,7 @@ class Survey:
         self._first: dict[str, Cases] = {}
         self._listings: dict[Command, Cases | ProctorError] = {}
         self._selections: list[tuple[str, Test, list[str]]] = []
+        self._examined: dict[str, tuple[Test, Cases]] = {}
 
     def examine(self, test: Test) -> Iterator[Remark]:
         program = test.recipe.program
@@ -61,7 +63,16 @@ class Survey:
             yield Remark(not needs_more, str(error), (test.name,))
             return
         self._selections.append((program, test, cases.of(test)))
-        yield from _judge_filter(test, cases, program)
+        self._examined[test.id] = test, cases
+
+    def filters(self) -> Iterator[Remark]:
+        """Once all are examined, since a filter that several programs share need not suit each."""
+        excused = set()
+        for group in shared_filters.groups(test for test, _ in self._examined.values()):
+            if any(self._examined[test.id][1].of(test) for test in group):
+                excused |= {test.id for test in group}
+        for test, cases in self._examined.values():
+            yield from _judge_filter(test, cases, test.id in excused or test.policy.allow_empty)
 
     def unselected(self, tiers: Collection[str]) -> Iterator[Remark]:
         by_entries: dict[str, set[str]] = {binary: set() for binary in self._first}
@@ -102,12 +113,16 @@ def _by_name(test: Test) -> Test:
     return replace(test, recipe=replace(recipe, cases=cases))
 
 
-def _judge_filter(test: Test, cases: Cases, binary: str) -> Iterator[Remark]:
-    used, selected = cases.framework, cases.of(test)
+def _judge_filter(test: Test, cases: Cases, may_be_empty: bool) -> Iterator[Remark]:
+    used, selected, binary = cases.framework, cases.of(test), test.recipe.program
     selection = test.recipe.cases.selection if test.recipe.cases else ()
     text = test.case or (used.selection_text(selection) if selection else "*")
     if not cases.names and (cases.is_complete or text == "*"):
         yield mistake(f"{binary} has no case at all; were its tests linked in?", test.name)
+    elif not selected and may_be_empty:
+        yield note(
+            f"these are skipped, since '{text}' matches no case of their programs", test.name
+        )
     elif not selected:
         yield mistake(f"the filter '{text}' matches no case of {binary}", test.name)
     elif used.disabled(test.recipe.command, selected).issuperset(selected):

@@ -29,6 +29,7 @@ def review(target: Target, tiers: Collection[str], arguments: Sequence[str]) -> 
     for test in enabled:
         if test.recipe.program and not structure.why_unstartable(test):
             findings += survey.examine(test)
+    findings += survey.filters()
     findings += survey.unselected(used_tiers)
     if used_tiers:
         findings += _outside_tiers(enabled, used_tiers)

@@ -15,7 +15,7 @@ from proctor.settings.parts import Layer, Settings, resolve
 from proctor.sources.discovery import is_therock_job, load_targets
 from proctor.sources.rocm.projects import DEFAULT_ROCM_PATH
 from proctor.sources.target import Target
-from proctor.support import gpus, messages, tools
+from proctor.support import gpu_drivers, gpus, messages, tools
 
 VERSION_TIME_LIMIT = 10.0
 OBSTACLES_SHOWN = 5
@@ -96,7 +96,8 @@ def _with_version(path: str) -> str:
 
 def _gpus() -> str:
     found = gpus.find("auto")
-    return f"{len(found.ids)} from {found.vendor}: {', '.join(found.ids)}"
+    lines = [f"{len(found.ids)} from {found.vendor}: {found.describe(found.ids)}"]
+    return "\n".join(filter(None, [*lines, gpu_drivers.kfd_problem()]))
 
 
 def _rocm() -> str:

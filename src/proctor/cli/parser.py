@@ -165,6 +165,8 @@ def _resources(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("resources").add_argument
     add("--gpus", metavar="auto|0,1,...", help="give each process its own devices")
     add("--jobs-per-gpu", type=values.positive, metavar="N", help="processes on a device (1)")
+    add("--gpus-per-test", type=values.gpu_count, metavar="N|all",
+        help="devices for each test that declares no number (1)")  # fmt: skip
     add("--resource-spec-file", metavar="FILE", help="CTest's resource spec")
     add("--skip-unavailable", action="store_true",
         help="skip tests that need more GPUs or hosts than there are, or mpirun")  # fmt: skip
@@ -194,6 +196,7 @@ def _reports(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("reports").add_argument
     add("--json", metavar="FILE", help="results as JSON; '-' is stdout")
     add("--junit", "--output-junit", metavar="FILE", help="results as JUnit XML")
+    add("--junit-brief", action="store_true", help="leave passes and skips out of the JUnit XML")
     add("--html", metavar="FILE", help="one self-contained page")
 
 

@@ -95,6 +95,10 @@ def _check_flags(settings: Settings) -> None:
         settings.resources.gpus or settings.resources.slurm
     ):
         raise ProctorError("--jobs-per-gpu needs --gpus; add --gpus auto")
+    if settings.resources.gpus_per_test and not (
+        settings.resources.gpus or settings.resources.slurm
+    ):
+        raise ProctorError("--gpus-per-test needs --gpus; add --gpus auto")
     if settings.resources.slurm_args and not settings.resources.slurm:
         raise ProctorError("--slurm-args needs --slurm; add --slurm NODES")
 

@@ -35,6 +35,7 @@ FRAMEWORKS = {
         (b"GTEST_SHARD_STATUS_FILE", b"_ZN7testing8internal", b"libgtest"),
         (b"N7testing8internal15TestFactoryImpl", b"N7testing8internal24ParameterizedTestFactory"),
     ),
+    "pytest": Known("pytest.framework:Pytest"),
     "junit": Known("junit:JUnitWriter"),
 }
 DEFAULT = "gtest"

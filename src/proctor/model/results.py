@@ -47,6 +47,8 @@ class Details(Struct, frozen=True, omit_defaults=True):
     """The first line of a sanitizer's report in its output."""
     properties: dict[str, str] = {}
     """What the case recorded."""
+    gpus: tuple[str, ...] = ()
+    """For a failure: the devices that its process had."""
 
 
 NO_DETAILS = Details()

@@ -259,6 +259,8 @@ class Role(Enum):
     """It runs before all else, whatever the selection; its failure ends the run."""
     PROGRAM = "program"
     """A bare test program: no test itself, but always split into its cases."""
+    DRIVER = "driver"
+    """A script that starts GoogleTest binaries. Each shard runs it, with the shard's variables."""
 
 
 class Test(Struct, frozen=True, gc=False):

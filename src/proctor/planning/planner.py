@@ -11,7 +11,7 @@ from proctor.launchers.listing import framework_of
 from proctor.model.errors import NothingSelected, ProctorError
 from proctor.model.results import Shard
 from proctor.model.test import DISABLED, Recipe, Role, Test
-from proctor.planning import splitting
+from proctor.planning import shared_filters, splitting
 from proctor.planning.listings import Listings
 from proctor.planning.missing import Missing
 from proctor.planning.order import find_cycle
@@ -75,6 +75,8 @@ class Planner:
         gone = [test for test in self._missing.entries() if self._selector.keeps(test, False)]
         chosen, entries = self._prepared(prepare, may_be_empty=bool(gone))
         entries = _with_arguments(entries, tuple(arguments))
+        selected = (e for e in entries if e.id in chosen and self._keeps(e))
+        entries = shared_filters.excused(entries, selected, self.listings)
         self._warn_of_whole_entries(entries)
         direct = self._expand([e for e in entries if e.id in chosen and self._keeps(e)])
         tests = [test for cases in direct.values() for test in cases]

@@ -40,7 +40,7 @@ def write_reports(report: Report, reporting: Reporting) -> None:
     problems = []
     for kind, path in _requested(reporting).items():
         try:
-            write_document(path, _render(kind, report))
+            write_document(path, _render(kind, report, reporting))
         except ProctorError as error:
             problems.append(str(error))
     if step_summary := os.environ.get("GITHUB_STEP_SUMMARY"):
@@ -69,11 +69,11 @@ def _requested(reporting: Reporting) -> dict[str, str]:
     return {kind: path for kind, path in paths.items() if path is not None}
 
 
-def _render(kind: str, report: Report) -> bytes | bytearray:
+def _render(kind: str, report: Report, reporting: Reporting) -> bytes | bytearray:
     if kind == "junit":
         from proctor.reports import junit
 
-        return junit.render(report)
+        return junit.render(report, reporting.junit_brief)
     if kind == "html":
         from proctor.reports.page.document import render
 

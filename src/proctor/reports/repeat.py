@@ -7,9 +7,10 @@ from proctor.model.test import Status
 from proctor.settings.parts import Settings
 
 KEPT = (
-    "build_config", "components", "categories", "tier", "timeout", "gpus", "resource_spec_file",
+    "build_config", "components", "categories", "tier", "timeout", "resource_spec_file",
     "slurm", "slurm_args", "system", "build_dir", "mpi_args", "jobs_per_gpu", "state_dir",
     "no_build", "mpich", "skip_mpi_check", "skip_unavailable", "settings_file", "profile", "arch",
+    "gpus_per_test",
 )  # fmt: skip
 
 
@@ -21,6 +22,7 @@ class Repeater:
             if name in given and flag not in flags:
                 flags += [flag] if given[name] is True else [flag, str(given[name])]
         self._start = shlex.join(["proctor", "run", *sources.targets, *flags])
+        self._gpus, self._is_local = settings.resources.gpus, not settings.resources.slurm
         self._end = " " + shlex.join(["--", *sources.arguments]) if sources.arguments else ""
         self._state = ["--state-dir", given["state_dir"]] if "state_dir" in given else []
         self._whole = shlex.join(["proctor", *(w for w in settings.argv if w != "--resume")])
@@ -33,4 +35,6 @@ class Repeater:
             return shlex.join(["proctor", "bisect", result.id, *self._state])
         if result.status in (Status.PASSED, Status.SKIPPED):
             return None
-        return f"{self._start} --only {shlex.quote(result.id)}{self._end}"
+        gpus = (self._is_local and ",".join(details.gpus)) or self._gpus
+        own = ["--gpus", gpus, "--only", result.id] if gpus else ["--only", result.id]
+        return f"{self._start} {shlex.join(own)}{self._end}"

@@ -8,6 +8,7 @@ from proctor.model.test import FAILURES
 from proctor.reports import outcome, terminal
 from proctor.reports.causes import group_by_cause
 from proctor.reports.console import LOG_BYTES, LOG_LINES
+from proctor.reports.devices import gathered_failures
 from proctor.reports.logs import read_excerpt, shorten
 from proctor.reports.outcome import details_of, never_started, novelty
 from proctor.reports.skips import group_by_reason
@@ -69,6 +70,8 @@ class _Summary:
         facts = [one_line(result.suite), span(result.duration)]
         if result.node:
             facts.append(f"on {one_line(result.node)}")
+        if gpus := details_of(result).gpus:
+            facts.append(f"GPU {one_line(','.join(gpus))}")
         if result.attempts > 1:
             facts.append(counted(result.attempts, "attempt"))
         name = self._palette.paint(one_line(result.name), terminal.BOLD)
@@ -131,7 +134,9 @@ class _Summary:
         passes = [one for one in self._report.tests if one.details and one.status not in FAILURES]
         for heading, remarks in CAVEATS.items():
             yield from self._section(heading, _rows(passes, remarks))
-        for warning in dict.fromkeys(self._report.run.warnings):
+        for warning in filter(
+            None, dict.fromkeys([*self._report.run.warnings, gathered_failures(self._report)])
+        ):
             yield f"{self._palette.paint('warning:', terminal.YELLOW)} {printable(warning)}"
 
     def _section(self, heading: str, rows: list[str], count: int = 0) -> Iterator[str]:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from proctor.judging.ledger import Decision
 from proctor.model.results import Process, Result, amended
-from proctor.model.test import Status, Test
+from proctor.model.test import FAILURES, Status, Test
 from proctor.reports.console import Console
 from proctor.reports.repeat import Repeater
 from proctor.running.artifacts import with_attachments
@@ -31,6 +31,7 @@ class Recorder:
         self._journal = journal
         self._repeater = repeater
         self._memory = memory
+        self._gpus: dict[int | None, tuple[str, ...]] = {}
 
     def emit(self, record: Record) -> None:
         size = len(self.state.planned)
@@ -44,6 +45,7 @@ class Recorder:
             self.console.expect(len(self.state.planned) - size)
 
     def take(self, decision: Decision, processes: Sequence[Process] = ()) -> None:
+        self._gpus.update((one.number, one.gpus) for one in processes if one.gpus)
         passed, results = Status.PASSED, decision.results
         results = [r if r.status is passed and not r.details else self._told(r) for r in results]
         if owners := {test.id: test.attachments for test in decision.ended if test.attachments}:
@@ -62,6 +64,8 @@ class Recorder:
         self.state.run.warnings += decision.warnings
 
     def _told(self, result: Result) -> Result:
+        if result.status in FAILURES and result.process in self._gpus:
+            result = amended(result, gpus=self._gpus[result.process])
         repeat = self._repeater.command(result)
         return (
             amended(result, repeat=repeat, known=self._memory.knows(result)) if repeat else result

@@ -16,6 +16,8 @@ class Node(Struct, frozen=True):
     gpus: tuple[str, ...] | None = None
     """None if GPUs are not shared out."""
     jobs_per_gpu: int = 1
+    architectures: dict[str, str] = {}
+    """As `Gpus.architectures`."""
 
 
 class Claim(Struct):
@@ -36,11 +38,20 @@ class Grant(Struct):
     """The process starts on the first one's node."""
 
 
+def _idle_gpus(node: Node) -> GpuPool | None:
+    return None if node.gpus is None else GpuPool(node.gpus, node.jobs_per_gpu, node.architectures)
+
+
+def _gpu_lack(node: Node, needs: Needs) -> str | None:
+    pool = _idle_gpus(node)
+    return pool.lack(needs) if pool and pool.choose(needs) is None else None
+
+
 class _Host:
     def __init__(self, node: Node, spec: ResourceSpec | None) -> None:
         self.node = node
         self.free = node.slots
-        self.gpus = None if node.gpus is None else GpuPool(node.gpus, node.jobs_per_gpu)
+        self.gpus = _idle_gpus(node)
         self.resources = None if spec is None else ResourcePool(spec)
         self._free_cpus = set(node.cpus)
         self._idle_workers: list[int] = []
@@ -133,15 +144,15 @@ class Capacity:
         """Why these needs can never be met."""
         wanted = self._node_count(needs)
         nodes = [host.node for host in self._hosts.values()]
-        roomy = [node for node in nodes if node.gpus is None or len(node.gpus) >= needs.gpus]
+        roomy = [node for node in nodes if not _gpu_lack(node, needs)]
         if len(roomy) < wanted:
             if self._lost:
                 return Obstacle(Status.NOT_RUN, f"too few nodes are left, with {self._lost} lost")
             if len(nodes) < wanted:
                 lack = f"it needs {wanted} nodes, and the run has {len(nodes)}"
             else:
-                have = sorted((len(node.gpus or ()) for node in nodes), reverse=True)[wanted - 1]
-                lack = f"it needs {needs.gpus} GPUs and has {have}"
+                nodes.sort(key=lambda node: -len(node.gpus or ()))
+                lack = next(filter(None, (_gpu_lack(node, needs) for node in nodes)))
             return Obstacle(Status.NOT_RUN, lack, machine_lacks=True)
         if _Host(roomy[0], self._spec).offer(needs, whole=False) is None:
             return Obstacle(Status.NOT_RUN, "the resource spec can never meet its RESOURCE_GROUPS")
@@ -155,8 +166,8 @@ class Capacity:
         for host in self._hosts.values():
             node = host.node
             fit = node.slots // max(1, min(needs.slots, node.slots))
-            if host.gpus and node.gpus and (count := host.gpus.count_for(needs)):
-                fit = min(fit, len(node.gpus) * (node.jobs_per_gpu if count == 1 else 1) // count)
+            if host.gpus and host.gpus.count_for(needs):
+                fit = min(fit, host.gpus.width(needs))
             total += fit
         return max(1, total)
 

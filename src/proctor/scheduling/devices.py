@@ -1,10 +1,14 @@
 """Sharing out one node's GPUs and CTest resources."""
 
+import re
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from functools import cache
 from typing import NamedTuple
 
-from proctor.model.test import ALL_GPUS, Environment, Needs, Requirement, ResourceSpec
+from proctor.model.test import ALL_GPUS, Environment, Needs, Requirement, ResourceSpec, is_gpu_type
+
+ARCHITECTURE = re.compile("gfx[0-9a-f]{3,4}")
 
 
 class Share(NamedTuple):
@@ -17,25 +21,83 @@ class Share(NamedTuple):
 
 
 class GpuPool:
-    def __init__(self, devices: Sequence[str], jobs_each: int) -> None:
+    def __init__(
+        self, devices: Sequence[str], jobs_each: int, architectures: Mapping[str, str]
+    ) -> None:
+        """A device that only `architectures` has is for tests that ask for its architecture."""
         self._jobs_each = jobs_each
-        self._free = dict.fromkeys(devices, jobs_each)
+        self._usual = list(devices)
+        self._architectures = architectures
+        self._free = dict.fromkeys([*devices, *architectures], jobs_each)
+        self._candidates = cache(self._find_candidates)
 
     def count_for(self, needs: Needs) -> int:
-        return len(self._free) if needs.gpus == ALL_GPUS else needs.gpus
+        return len(self._candidates(needs))
+
+    def width(self, needs: Needs) -> int:
+        """About how many such tests fit at once. They need at least one device."""
+        wanted = self._candidates(needs)
+        return (
+            len(set().union(*wanted)) * (self._jobs_each if len(wanted) == 1 else 1) // len(wanted)
+        )
 
     def choose(self, needs: Needs) -> tuple[str, ...] | None:
-        """One device is shared; a set of several is not."""
-        count = self.count_for(needs)
-        if count == 1:
-            idlest = max(self._free, key=self._free.__getitem__, default=None)
+        """In the order of the test's resource groups. One device is shared; a set is not."""
+        wanted = self._candidates(needs)
+        if len(wanted) == 1:
+            idlest = max(wanted[0], key=self._free.__getitem__, default=None)
             return (idlest,) if idlest is not None and self._free[idlest] else None
-        idle = [device for device, free in self._free.items() if free == self._jobs_each]
-        return tuple(idle[:count]) if len(idle) >= count else None
+        idle = {device for device, free in self._free.items() if free == self._jobs_each}
+        chosen: dict[int, str] = {}
+        for place, devices in sorted(enumerate(wanted), key=lambda pair: len(pair[1])):
+            if (device := next((one for one in devices if one in idle), None)) is None:
+                return None
+            chosen[place] = device
+            idle.remove(device)
+        return tuple(chosen[place] for place in sorted(chosen))
+
+    def lack(self, needs: Needs) -> str:
+        """Why even an idle pool cannot serve these needs."""
+        count, known = self.count_for(needs), sorted(self._architectures.values())
+        if named := sorted(filter(None, self._asked_architectures(needs))):
+            return (
+                f"it needs GPUs of the architectures {', '.join(named)}, and has {', '.join(known)}"
+            )
+        if not any(map(_is_instance, self._usual)):
+            return f"it needs {count} GPUs and has {len(self._usual)}"
+        whole = sum(not _is_instance(device) for device in self._usual)
+        return (
+            f"it needs several GPUs and has {whole}, besides MIG instances, which cannot cooperate"
+        )
+
+    def _find_candidates(self, needs: Needs) -> list[list[str]]:
+        """For each device that the test needs, those that would do."""
+        asked = self._asked_architectures(needs)
+        wanted = [self._of(name) for name in asked] or [self._usual]
+        is_single = needs.gpus == 1 or (needs.gpus == ALL_GPUS and len(wanted[0]) == 1)
+        if is_single:
+            return wanted[:1]
+        wanted = [[one for one in devices if not _is_instance(one)] for devices in wanted]
+        count = max(1, len(wanted[0])) if needs.gpus == ALL_GPUS else needs.gpus
+        return (wanted + wanted[:1] * count)[:count]
+
+    def _asked_architectures(self, needs: Needs) -> list[str]:
+        """For each GPU of its resource groups; nothing where any will do, or we cannot tell."""
+        types = (one.type for group in needs.groups for one in group if is_gpu_type(one.type))
+        return [one if self._architectures and ARCHITECTURE.fullmatch(one) else "" for one in types]
+
+    def _of(self, architecture: str) -> list[str]:
+        if not architecture:
+            return self._usual
+        return [device for device, name in self._architectures.items() if name == architecture]
 
     def change(self, devices: Sequence[str], sign: int) -> None:
         for device in devices:
             self._free[device] += sign * (1 if len(devices) == 1 else self._jobs_each)
+
+
+def _is_instance(device: str) -> bool:
+    return device.startswith("MIG-")
 
 
 class ResourcePool:

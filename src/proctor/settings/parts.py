@@ -1,7 +1,7 @@
 """What the user asked for, in a part for each stage. Field names are the parser's destinations."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, Literal
 
 from msgspec import Struct
 from msgspec.structs import asdict
@@ -110,6 +110,7 @@ class Resources(Struct, frozen=True, kw_only=True):
     jobs: int | None = None
     gpus: str | None = None
     jobs_per_gpu: int = 1
+    gpus_per_test: int | Literal["all"] | None = None
     slurm: int | None = None
     slurm_args: str = ""
 
@@ -117,6 +118,7 @@ class Resources(Struct, frozen=True, kw_only=True):
 class Reporting(Struct, frozen=True, kw_only=True):
     json: str | None = None
     junit: str | None = None
+    junit_brief: bool = False
     html: str | None = None
     verbose: bool = False
     quiet: bool = False

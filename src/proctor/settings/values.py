@@ -20,6 +20,10 @@ def positive(text: str) -> int:
     return int(text)
 
 
+def gpu_count(text: str) -> int | str:
+    return text if text == "all" else positive(text)
+
+
 def seconds(text: str) -> float:
     value = float(text)
     if not 0 <= value < float("inf"):

@@ -6,9 +6,10 @@ from proctor.model.errors import ProctorError
 from proctor.model.test import Ids
 from proctor.settings.parts import Settings
 from proctor.sources.kinds import Found, Kind, default_target, recognise
-from proctor.sources.rocm import conventions
+from proctor.sources.rocm.conventions import Conventions
 from proctor.sources.rocm.presets import Presets, load_presets
 from proctor.sources.target import Target
+from proctor.support import messages
 
 THEROCK_VARIABLES = ("TEST_COMPONENT", "THEROCK_BIN_DIR")
 
@@ -19,19 +20,29 @@ def is_therock_job(named: list[str]) -> bool:
 
 def load_targets(settings: Settings) -> list[Target]:
     presets = load_presets(settings.sources.components)
+    habits = Conventions(settings, presets)
     if is_therock_job(settings.sources.targets):
         from proctor.sources.rocm import therock
 
         _check_flags_apply([Kind.CTEST], settings)
-        targets = [therock.load(settings, Ids(), presets)]
+        targets = [therock.load(settings, Ids(), presets, habits)]
     else:
-        targets = _load_named(settings, presets)
-    conventions.give_all_gpus(targets)
-    conventions.share_one_seed(targets, settings, presets)
+        _warn_of_idle_shard_variables(settings)
+        targets = _load_named(settings, presets, habits)
+    habits.pin_seed(targets)
     return targets
 
 
-def _load_named(settings: Settings, presets: Presets) -> list[Target]:
+def _warn_of_idle_shard_variables(settings: Settings) -> None:
+    index, total = (os.environ.get(name) or "1" for name in ("SHARD_INDEX", "TOTAL_SHARDS"))
+    if (index, total) != ("1", "1") and not (settings.selection.shard or settings.selection.only):
+        messages.warn(
+            "SHARD_INDEX and TOTAL_SHARDS count only in TheRock's jobs, which name no TARGET, so "
+            f"all tests are selected; to divide them, add --shard {index}/{total}"
+        )
+
+
+def _load_named(settings: Settings, presets: Presets, habits: Conventions) -> list[Target]:
     named = [
         recognise(word, settings.sources.configs, presets) for word in settings.sources.targets
     ]
@@ -40,14 +51,16 @@ def _load_named(settings: Settings, presets: Presets) -> list[Target]:
     _check_flags_apply([one.kind for one in found], settings)
     ids = Ids()
     targets = [
-        _load(one, settings, ids, presets, suite)
+        _load(one, settings, ids, presets, suite, habits)
         for one, suite in zip(found, _distinct_suites(found), strict=True)
     ]
     chosen = [targets[at] for at, one in enumerate(found) if _runs_by_tier(one.kind, settings)]
     if chosen:
         from proctor.sources.rocm import tiers
 
-        tier = tiers.choose(settings.selection.tier, presets.tiers, tiers.labels_of(chosen))
+        word = tiers.asked_for(settings)
+        tier = tiers.choose(word, settings, presets.tiers, tiers.labels_of(chosen))
+        tiers.pin(chosen, tier, settings)
         tiers.restrict(chosen, tier, settings)
     return targets
 
@@ -65,9 +78,7 @@ def _check_flags_apply(kinds: list[Kind], settings: Settings) -> None:
             "--categories applies to a GoogleTest binary, and no TARGET is one; name the binary, "
             "or use --tier alone, since a CTest tree has its categories as labels"
         )
-    has_tiers = settings.sources.categories is not None or {Kind.CTEST, Kind.PAYLOAD}.intersection(
-        kinds
-    )
+    has_tiers = settings.sources.categories or {Kind.CTEST, Kind.PAYLOAD}.intersection(kinds)
     if settings.selection.tier is not None and not has_tiers:
         raise ProctorError(
             "--tier selects by CTest label, and no TARGET has labels; for a GoogleTest binary add "
@@ -76,27 +87,34 @@ def _check_flags_apply(kinds: list[Kind], settings: Settings) -> None:
 
 
 def _load(
-    found: Found, settings: Settings, ids: Ids, presets: Presets, suite: str | None
+    found: Found,
+    settings: Settings,
+    ids: Ids,
+    presets: Presets,
+    suite: str | None,
+    habits: Conventions,
 ) -> Target:
     if found.kind is Kind.CTEST:
         from proctor.sources.ctest import load as ctest
 
-        return ctest.load(found.path, settings, ids, suite=suite)
+        return habits.apply(ctest.load(found.path, settings, ids, suite=suite))
     if found.kind is Kind.PAYLOAD:
         from proctor.sources.rocm import projects
 
-        return projects.load_payload(found.path, settings, ids, presets, suite or found.name)
+        return projects.load_payload(
+            found.path, settings, ids, presets, suite or found.name, habits
+        )
     if found.kind is Kind.CONFIG:
         from proctor.sources.suite_config import load as suite_config
 
-        return suite_config.load(found.path, settings, ids)
+        return suite_config.load(found.path, settings, ids, habits)
     if settings.sources.categories is not None:
         from proctor.sources.rocm import categories
 
-        return categories.load(found.path, settings, ids, suite)
+        return habits.apply(categories.load(found.path, settings, ids, suite))
     from proctor.sources import binary
 
-    return binary.load(found.path, ids, suite=suite)
+    return habits.apply(binary.load(found.path, ids, suite=suite))
 
 
 def _distinct_suites(found: list[Found]) -> list[str | None]:

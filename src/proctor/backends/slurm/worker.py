@@ -127,7 +127,7 @@ def _granted_gpus() -> gpus.Gpus | None:
         return None
     # Which of these Slurm sets is the site's choice. Unlike its own list, they heed a cgroup.
     named = next(filter(None, map(os.environ.get, variables.DEVICE_VARIABLES)), None)
-    return gpus.Gpus(tuple((named or os.environ["SLURM_STEP_GPUS"]).split(",")))
+    return gpus.listed((named or os.environ["SLURM_STEP_GPUS"]).split(","))
 
 
 def _own_gpus(setup: Setup) -> gpus.Gpus | None:

@@ -13,8 +13,10 @@ from itertools import accumulate
 from operator import attrgetter
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from proctor.model.results import Shard
-from proctor.model.test import Status, Test
+from proctor.model.test import Role, Status, Test
 from proctor.support import messages
 
 # Up to this many tests are dealt one by one. More are dealt in blocks of neighbouring names,
@@ -23,6 +25,11 @@ SINGLY_DEALT = 5000
 BLOCKS_PER_SHARD = 48
 CASE_OVERHEAD = 100
 LONGEST_SECONDS = 1e7
+DWARFING_SHARE = 1.5
+SHORTEST_TO_DWARF = 1_000_000
+DRIVER_ADVICE = (
+    "If a script starts a GoogleTest binary, mark it with `driver: true` in a --components file"
+)
 
 
 class _Piece(NamedTuple):
@@ -45,6 +52,8 @@ def divide(
     index, count = shard
     ties = find_ties(tests)
     weights = _weights(tests, timings)
+    drivers, common = _take_drivers(tests, ties.loose)
+    weights |= dict.fromkeys(drivers, 0)
     fair_share = sum(weights.values()) // count
     grain = fair_share // BLOCKS_PER_SHARD if len(tests) > SINGLY_DEALT else 0
     pieces = [_Piece(_weigh(ids, weights), ids, copies) for ids, copies in ties.groups]
@@ -57,11 +66,54 @@ def divide(
             pieces += (_Piece(*block, copies) for block in _blocks(sorted(ids), weights, grain))
 
     shares = _deal(pieces, weights, count)
-    own = shares[index - 1] if index <= len(shares) else set()
-    mine = [test for test in tests if test.id in own]
+    _warn_of_giant(tests, pieces, fair_share, count, is_timed=bool(timings))
+    own = common | (shares[index - 1] if index <= len(shares) else set())
+    mine = [_part(test, shard) if test.id in drivers else test for test in tests if test.id in own]
     planned = [test.id for test in mine]
-    copied = [test_id for test_id in planned if test_id in ties.copyable]
-    return mine, _digest(count, shares), Shard(index, count, len(tests), planned, copied)
+    copied = [test_id for test_id in planned if test_id in ties.copyable or test_id in drivers]
+    digest = _digest(count, [*shares, common] if common else shares)
+    return mine, digest, Shard(index, count, len(tests), planned, copied)
+
+
+def _take_drivers(
+    tests: list[Test], loose: dict[frozenset[str], list[str]]
+) -> tuple[set[str], set[str]]:
+    """Those that can run in every shard, and the same with their copies. They leave `loose`."""
+    marked = {test.id for test in tests if test.role is Role.DRIVER and not test.obstacle}
+    common: set[str] = set()
+    for copies, ids in list(loose.items()) if marked else ():
+        if found := marked.intersection(ids):
+            common |= found | copies
+            loose[copies] = [test_id for test_id in ids if test_id not in found]
+            if not loose[copies]:
+                del loose[copies]
+    return marked & common, common
+
+
+def _part(driver: Test, shard: tuple[int, int]) -> Test:
+    variables = ("GTEST_SHARD_INDEX", str(shard[0] - 1)), ("GTEST_TOTAL_SHARDS", str(shard[1]))
+    command = replace(driver.recipe.command, env=driver.recipe.command.env + variables)
+    return replace(driver, recipe=replace(driver.recipe, command=command))
+
+
+def _warn_of_giant(
+    tests: list[Test], pieces: list[_Piece], fair_share: int, count: int, is_timed: bool
+) -> None:
+    """Without timings, all that shows is that some shards get nothing."""
+    if is_timed:
+        least = max(DWARFING_SHARE * fair_share, SHORTEST_TO_DWARF)
+        giants = {test_id for piece in pieces if piece.weight > least for test_id in piece.ids}
+        effect = "it takes far longer than a shard should"
+    else:
+        giants = {i for piece in pieces for i in piece.ids} if len(pieces) < count else set()
+        effect = f"{count - len(pieces)} of the {count} shards get none of these tests"
+    if names := [t.name for t in tests if t.id in giants and not (t.case or t.obstacle)]:
+        messages.warn(f"{cannot_divide(names)}, and {effect}. {DRIVER_ADVICE}")
+
+
+def cannot_divide(names: list[str]) -> str:
+    more = f" and {len(names) - 3:,} more" if names[3:] else ""
+    return f"{', '.join(names[:3])}{more} cannot be divided"
 
 
 def _digest(count: int, shares: Iterable[Iterable[str]]) -> str:

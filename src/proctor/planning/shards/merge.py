@@ -20,6 +20,12 @@ from proctor.model.results import (
     make_report,
 )
 from proctor.model.test import FAILURES, Status
+from proctor.planning.shards.divide import (
+    DRIVER_ADVICE,
+    DWARFING_SHARE,
+    SHORTEST_TO_DWARF,
+    cannot_divide,
+)
 
 NAMES_SHOWN = 5
 
@@ -67,7 +73,7 @@ def merge(parts: Sequence[Part], fail_on_flaky: bool = False, same_build: bool =
         version=__version__,
         pinned=runs[0].pinned,
         errors=errors,
-        warnings=[] if same_build else mixed,
+        warnings=[*([] if same_build else mixed), *_giants(parts)],
         fail_on_flaky=fail_on_flaky,
         isolated=sorted({test_id for run in runs for test_id in run.isolated}),
     )
@@ -85,6 +91,16 @@ def _mixed_builds(parts: Sequence[Part]) -> Iterator[str]:
             f"the shards come from different builds, so no one build has passed these tests: "
             f"{first} and {second} differ in {_some(names)}"
         )
+
+
+def _giants(parts: Sequence[Part]) -> Iterator[str]:
+    """Only a run shows that one entry was most of the work."""
+    copies = {test_id for part in parts for test_id in part.shard.copies}
+    divided = [result for part in parts for result in part.report.tests if result.id not in copies]
+    fair_share = sum(result.duration for part in parts for result in part.report.tests) / len(parts)
+    least = max(DWARFING_SHARE * fair_share, SHORTEST_TO_DWARF / 1e6)
+    if names := [result.name for result in divided if result.duration > least]:
+        yield f"{cannot_divide(names)}, and took far longer than a shard should. {DRIVER_ADVICE}"
 
 
 def _plan_faults(parts: Sequence[Part]) -> Iterator[str]:
@@ -165,9 +181,8 @@ def _joined(parts: Sequence[Part]) -> tuple[list[Result], list[Process]]:
         for result in _results(part):
             if result.process is not None:
                 result = replace(result, process=result.process + first_number)
-            earlier = tests.setdefault(result.id, result)
-            if earlier is not result and _badness(result) > _badness(earlier):
-                tests[result.id] = result
+            earlier = tests.get(result.id)
+            tests[result.id] = _worse(earlier, result, part) if earlier else result
         processes += (
             replace(
                 process,
@@ -181,6 +196,16 @@ def _joined(parts: Sequence[Part]) -> tuple[list[Result], list[Process]]:
         first_number = max((process.number + 1 for process in processes), default=0)
         first_worker = max((process.worker + 1 for process in processes), default=0)
     return list(tests.values()), processes
+
+
+def _worse(earlier: Result, later: Result, part: Part) -> Result:
+    """Of two copies of a fixture, or two parts of a driver. No failure is lost."""
+    if earlier.status not in FAILURES or later.status not in FAILURES:
+        return max(earlier, later, key=_badness)
+    if _badness(later) > _badness(earlier):
+        return replace(later, message=f"{later.message}\nIn an earlier shard: {earlier.message}")
+    log = f" (log: {later.log})" if later.log else ""
+    return replace(earlier, message=f"{earlier.message}\nIn {part.title} too: {later.message}{log}")
 
 
 def _places(part: Part, places: Iterable[Place]) -> tuple[Place, ...]:

@@ -9,6 +9,7 @@ from proctor.sources.ctest.properties import Template
 
 # Each suggestion compares a name with all others.
 MOST_SUGGESTIONS = 20
+TIE = 0.08
 
 
 class Dependencies:
@@ -62,13 +63,22 @@ class Dependencies:
                 )
 
     def _suggestion(self, index: int, name: str) -> str:
-        from difflib import get_close_matches
+        """Of names that are about as near, the one most like the dependent's, or next above it."""
+        from difflib import SequenceMatcher, get_close_matches
 
+        def likeness(one: str, other: str) -> float:
+            return SequenceMatcher(None, one, other).ratio()
+
+        def kinship(other: str) -> tuple[float, bool, int]:
+            distance = index - self._named[other][0]
+            return likeness(other, own) + likeness(other, name), distance > 0, -abs(distance)
+
+        own = self._listing.entries[index].name
         if len(self.mistakes) >= MOST_SUGGESTIONS:
             return "."
-        others = self._named.keys() - {self._listing.entries[index].name}
-        near = get_close_matches(name, others, n=1)
-        return f"; did you mean '{near[0]}'?" if near else "."
+        near = get_close_matches(name, self._named.keys() - {own}, n=len(self._named))
+        ties = [one for one in near if likeness(one, name) >= likeness(near[0], name) - TIE]
+        return f"; did you mean '{max(ties, key=kinship)}'?" if ties else "."
 
     def _followers(self) -> dict[object, list[object]]:
         """The reversed graph. A fixture is two more nodes: its being ready and its being done."""

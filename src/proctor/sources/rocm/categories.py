@@ -11,6 +11,7 @@ from proctor.settings.parts import Settings
 from proctor.sources import binary
 from proctor.sources.rocm import category_file, tiers
 from proctor.sources.rocm.category_file import Category, GpuBlock
+from proctor.sources.rocm.conventions import EXCLUDED, GPU_LABEL, excludes_all
 from proctor.sources.target import Target
 
 
@@ -19,6 +20,7 @@ def load(path: Path, settings: Settings, ids: Ids, suite: str | None) -> Target:
     file = category_file.read(settings.sources.categories)
     target = binary.load(path, ids, suite=suite)
     [bare] = target.tests
+    target.mistakes += file.mistakes
     blocks = _blocks_for_this_gpu(file.gpu_blocks)
     target.tests = [
         _entry(bare, ids.make(bare.suite, category.name), category, blocks, file.env)
@@ -29,7 +31,7 @@ def load(path: Path, settings: Settings, ids: Ids, suite: str | None) -> Target:
 
 def _blocks_for_this_gpu(blocks: list[GpuBlock]) -> list[GpuBlock]:
     labels = {label for block in blocks for label in block.labels}
-    fitting = [name for name in tiers.architectures(labels) if tiers.GPU_LABEL + name in labels]
+    fitting = [name for name in tiers.architectures(labels) if GPU_LABEL + name in labels]
     return [block for block in blocks if fitting and _covers(block.architecture, fitting[0])]
 
 
@@ -48,6 +50,8 @@ def _entry(
     recipe, _ = identify(Recipe(Command(argv, env=env)), is_whole=True)
     name = f"{bare.suite}_{category.name}_suite"
     test = replace(bare, id=entry, entry=entry, name=name, labels=tuple(category.labels))
+    if blocks and excludes_all(recipe):
+        return replace(test, recipe=recipe, role=Role.TEST, obstacle=EXCLUDED)
     # A case that is repeated is compared with its own earlier run, so the process stays whole.
     if recipe.cases is None or arguments.setting(recipe.command, "repeat") not in (None, "1"):
         whole = replace(recipe, limit=Limit(own=category.timeout))

@@ -1,50 +1,96 @@
-"""What holds for every kind of target: multi-GPU labels, and one seed for binaries that sample."""
+"""What holds for the tests of every target: their GPUs, one seed, and scripts that start cases."""
 
 import os
 from collections.abc import Sequence
+from functools import cache
 
 from msgspec.structs import replace
 
-from proctor.model.test import ALL_GPUS, Recipe, Test
+from proctor.model.test import ALL_GPUS, Obstacle, Recipe, Role, Status, Test, is_gpu_type
 from proctor.settings.parts import Settings
-from proctor.sources.rocm.presets import Presets
+from proctor.sources.rocm.presets import GpuCount, Presets
 from proctor.sources.target import Target
 from proctor.support import messages
 
 MULTI_GPU_LABEL = "multigpu_"
+GPU_LABEL = "ex_gpu_"
 SEED_OF_SHARDS = 1
+FILTER = "GTEST_FILTER"
+EXCLUDED = Obstacle(Status.SKIPPED, "all its cases are excluded on this GPU")
 
 
-def give_all_gpus(targets: list[Target]) -> None:
-    for target in targets:
-        for position, test in enumerate(target.tests):
-            if test.labels and any(label.startswith(MULTI_GPU_LABEL) for label in test.labels):
-                recipe = replace(test.recipe, needs=replace(test.recipe.needs, gpus=ALL_GPUS))
-                target.tests[position] = replace(test, recipe=recipe)
+class Conventions:
+    def __init__(self, settings: Settings, presets: Presets) -> None:
+        self._settings = settings
+        self._presets = presets
+        self._binary = cache(presets.binary)
+        self._seed = str(_seed(settings))
+        self._seeded: dict[str, str] = {}
+        """The program of each test that got the seed."""
+        self._recipe = cache(self._adjusted_recipe)
+
+    def apply(self, target: Target) -> Target:
+        target.tests = list(map(self.adjust, target.tests))
+        return target
+
+    def adjust(self, test: Test, gpus: GpuCount | None = None) -> Test:
+        """`gpus` is the number that it declares in some other way than RESOURCE_GROUPS."""
+        if gpus is None and any(label.startswith(MULTI_GPU_LABEL) for label in test.labels):
+            gpus = "all"
+        recipe, seeded, is_driver = self._recipe(test.recipe, gpus)
+        if seeded:
+            self._seeded[test.id] = seeded
+        if is_driver and test.role is Role.TEST:
+            test = replace(test, role=Role.DRIVER)
+        if any(label.startswith(GPU_LABEL) for label in test.labels) and excludes_all(recipe):
+            test = replace(test, obstacle=EXCLUDED)
+        return test if recipe is test.recipe else replace(test, recipe=recipe)
+
+    def pin_seed(self, targets: list[Target]) -> None:
+        for target in targets if self._seeded else ():
+            if names := {self._seeded[t.id] for t in target.tests if t.id in self._seeded}:
+                target.pins["--seed"] = self._seed
+                said = f"{', '.join(sorted(names))}: every process gets --seed {self._seed}"
+                target.notices.append(said)
+        if self._settings.sources.seed is not None and not self._seeded:
+            known = [name for name in self._presets.binaries if self._binary(name).seed_flag]
+            messages.warn(
+                f"--seed has no effect: no test runs {' or '.join(known)} without a seed of its "
+                "own; give another binary a seed_flag in a --components file"
+            )
+
+    def _adjusted_recipe(self, recipe: Recipe, gpus: GpuCount | None) -> tuple[Recipe, str, bool]:
+        """Also the name of its program, if that got the seed, and whether it is a driver."""
+        command, needs = recipe.command, recipe.needs
+        name = os.path.basename(recipe.program or "".join(command.argv[:1]))
+        preset = self._binary(name)
+        if gpus is None and not any(is_gpu_type(one.type) for g in needs.groups for one in g):
+            gpus = self._settings.resources.gpus_per_test or preset.gpus
+        if gpus is not None:
+            needs = replace(needs, gpus=ALL_GPUS if gpus == "all" else gpus)
+        # Without one seed, each process of a binary that draws its cases knows other cases.
+        given = [*command.argv, *self._settings.sources.arguments]
+        seed_flag = None if has_flag(given, preset.seed_flag or "") else preset.seed_flag
+        if seed_flag:
+            command = replace(command, argv=(*command.argv, seed_flag, self._seed))
+        # We cannot apply the filter to a script's cases, so it inherits that, as under CTest.
+        if recipe.is_opaque and (inherited := os.environ.get(FILTER)):
+            command = replace(command, env=((FILTER, inherited), *command.env))
+        if command is not recipe.command or needs is not recipe.needs:
+            recipe = replace(recipe, command=command, needs=needs)
+        return recipe, name if seed_flag else "", recipe.is_opaque and self._is_driver(recipe)
+
+    def _is_driver(self, recipe: Recipe) -> bool:
+        """The script may follow an interpreter and its options."""
+        words = [word for word in recipe.command.argv[:4] if not word.startswith("-")][:2]
+        return any(self._binary(os.path.basename(word)).driver for word in words)
 
 
-def share_one_seed(targets: list[Target], settings: Settings, presets: Presets) -> None:
-    """Without it, each process of a binary that draws its cases at random knows other cases."""
-    flags = {name: flag for name in presets.binaries if (flag := presets.binary(name).seed_flag)}
-    seed = str(_seed(settings))
-    for target in targets:
-        names = set()
-        for position, test in enumerate(target.tests):
-            name = _program(test.recipe)
-            flag = flags.get(name)
-            if flag and not has_flag(
-                [*test.recipe.command.argv, *settings.sources.arguments], flag
-            ):
-                target.tests[position] = _with_arguments(test, flag, seed)
-                names.add(name)
-        if names:
-            target.pins["--seed"] = seed
-            target.notices.append(f"{', '.join(sorted(names))}: every process gets --seed {seed}")
-    if settings.sources.seed is not None and not any("--seed" in target.pins for target in targets):
-        messages.warn(
-            f"--seed has no effect: no test runs {' or '.join(flags)} without a seed of its own; "
-            "give another binary a seed_flag in a --components file"
-        )
+def excludes_all(recipe: Recipe) -> bool:
+    if not (recipe.cases and recipe.cases.framework == "gtest" and recipe.cases.selection):
+        return False
+    exclusions = recipe.cases.selection[0].partition("=")[2].partition("-")[2].split(":")
+    return any(one == "*.*" or set(one) == {"*"} for one in exclusions)
 
 
 def has_flag(argv: Sequence[str], flag: str) -> bool:
@@ -57,13 +103,3 @@ def _seed(settings: Settings) -> int:
     if settings.selection.shard is not None:
         return SEED_OF_SHARDS
     return int.from_bytes(os.urandom(4), "big") >> 1
-
-
-def _program(recipe: Recipe) -> str:
-    path = recipe.program or "".join(recipe.command.argv[:1])
-    return path.rpartition("/")[2]
-
-
-def _with_arguments(test: Test, *arguments: str) -> Test:
-    command = replace(test.recipe.command, argv=(*test.recipe.command.argv, *arguments))
-    return replace(test, recipe=replace(test.recipe, command=command))

@@ -1,32 +1,75 @@
 """What is particular to each project, as data: presets.json, and the user's `--components` file."""
 
 import os
+from collections.abc import Callable
+from functools import cache
 from typing import Annotated, Any, Literal, TypeVar
 
 import msgspec
 from msgspec import Meta, Struct
 
 from proctor.model.errors import ProctorError
+from proctor.support import globs
 
 BUILT_IN = os.path.join(os.path.dirname(__file__), "presets.json")
 EVERY_PROJECT = "*"
 
+Facts = Callable[[str], str]
+"""What a condition's subject is: `tier`, `arch`, or the name of a variable."""
+Variables = dict[str, str | int | float | None]
+GpuCount = Annotated[int, Meta(ge=0, le=1000)] | Literal["all"]
+_Words = Annotated[list[str], Meta(min_length=1)]
 _Record = TypeVar("_Record")
+_matcher = cache(globs.any_of)
+
+
+class Program(Struct, forbid_unknown_fields=True):
+    """A test of a component that has no CTest folder."""
+
+    command: _Words | None = None
+    pytest: list[str] | None = None
+    """Its arguments, in place of a command."""
+    cwd: str = "{cwd}"
+    env: Variables = {}
+    gpus: GpuCount | None = None
 
 
 class Project(Struct, forbid_unknown_fields=True):
     """How to run one payload or TheRock component. Texts may hold placeholders."""
 
+    like: str | None = None
+    when: dict[str, dict[str, Any]] = {}
+
     folder: str = ""
     tier_folders: dict[str, str] = {}
+    steps: list[_Words] = []
+    tests: dict[str, Program] = {}
+    pytest_categories: str | None = None
+    install_option: str | None = None
+
     paths: dict[str, list[str]] = {}
-    env: dict[str, str | int | float | None] = {}
+    env: Variables = {}
+    computed: dict[str, str] = {}
+
+    default_tier: str = "quick"
+    tier: str | None = "{tier}"
+    """The label of the tier's entries. None if the tests have no tiers."""
+    label: str | None = None
+    include: str | None = None
+    exclude: str | None = None
+    skip: dict[str, list[str]] = {}
+
     preflight: str | None = None
     requires_preflight: bool = False
     attempts: Annotated[int, Meta(ge=1, le=1000)] = 1
     timeout: Annotated[float, Meta(ge=0, le=1e9)] | None = None
+    jobs: Annotated[int, Meta(ge=1, le=10_000)] = 1
     serial: bool = False
-    install_option: str | None = None
+
+    @property
+    def names_its_tests(self) -> bool:
+        """It has no CTest folder."""
+        return bool(self.tests or self.pytest_categories)
 
     @property
     def install_hint(self) -> str:
@@ -36,6 +79,9 @@ class Project(Struct, forbid_unknown_fields=True):
 class Binary(Struct, forbid_unknown_fields=True):
     seed_flag: str | None = None
     token_marker: Annotated[str, Meta(min_length=1)] | None = None
+    gpus: GpuCount | None = None
+    driver: bool = False
+    """It is a script that starts GoogleTest binaries, and passes its variables on to them."""
 
 
 class Presets(Struct, forbid_unknown_fields=True):
@@ -47,14 +93,19 @@ class Presets(Struct, forbid_unknown_fields=True):
     components: dict[str, dict[str, Any]] = {}
     binaries: dict[str, dict[str, Any]] = {}
 
-    def payload(self, name: str) -> Project:
-        return _project(self.payloads, name)
+    def payload(self, name: str, facts: Facts | None = None) -> Project:
+        return _project(self.payloads, name, facts)
 
-    def component(self, name: str) -> Project:
-        return _project(self.components, name)
+    def component(self, name: str, facts: Facts | None = None) -> Project:
+        """Without `facts`, no condition holds."""
+        return _project(self.components, name, facts)
 
     def binary(self, name: str) -> Binary:
-        return msgspec.convert(self.binaries.get(name, {}), Binary)
+        record: dict[str, Any] = {}
+        for glob, changes in self.binaries.items():
+            if "*" in glob and _matcher(glob)(name):
+                record |= changes
+        return msgspec.convert(record | self.binaries.get(name, {}), Binary, strict=False)
 
 
 def load_presets(user_file: str | None) -> Presets:
@@ -69,24 +120,51 @@ def _with_users(built_in: dict[str, Any], path: str) -> dict[str, Any]:
     from proctor.sources.documents import reader as documents
 
     users = _checked(documents.load(path, keep_spelling=True), Presets, path)
-    sections: dict[str, type] = {"payloads": Project, "components": Project, "binaries": Binary}
-    for section, kind in sections.items():
-        for name, record in getattr(users, section).items():
-            _checked(record, kind, f"{path}, {section}.{name}")
+    for name, record in users.binaries.items():
+        _checked(record, Binary, f"{path}, binaries.{name}")
+    for section in ("payloads", "components"):
+        records = getattr(users, section)
+        for name, record in records.items():
+            _check_project(record, f"{path}, {section}.{name}", {*built_in[section], *records})
     users.tiers = [*built_in["tiers"], *users.tiers]
     return _overlay(built_in, msgspec.structs.asdict(users))
+
+
+def _check_project(record: dict[str, Any], place: str, names: set[str]) -> None:
+    project = _checked(record, Project, place)
+    if project.like is not None and project.like not in names:
+        raise ProctorError(f"{place}: it is like {project.like!r}, which has no record")
+    for condition, changes in project.when.items():
+        if not condition.partition("=")[0] or "=" not in condition:
+            raise ProctorError(
+                f"{place}.when: {condition!r} is no condition; write tier=GLOBS, arch=GLOBS or "
+                "VARIABLE=GLOBS"
+            )
+        inner = _checked(changes, Project, f"{place}.when.{condition}")
+        if inner.when or inner.like:
+            raise ProctorError(f"{place}.when.{condition}: `when` and `like` do not nest")
 
 
 def _checked(data: object, kind: type[_Record], place: str) -> _Record:
     try:
         return msgspec.convert(data, kind, strict=False)
     except msgspec.ValidationError as error:
-        keys = ", ".join(getattr(kind, "__struct_fields__", ()))
+        kind_here = Program if "$.tests[" in str(error) else kind
+        keys = ", ".join(getattr(kind_here, "__struct_fields__", ()))
         raise ProctorError(f"{place}: {error}; the keys here are {keys}") from None
 
 
-def _project(section: dict[str, dict[str, Any]], name: str) -> Project:
-    record = _overlay(section[EVERY_PROJECT], section.get(name, {}))
+def _project(section: dict[str, dict[str, Any]], name: str, facts: Facts | None) -> Project:
+    lineage = [name]
+    while (like := section.get(lineage[-1], {}).get("like")) and like not in lineage:
+        lineage.append(like)
+    record: dict[str, Any] = {}
+    for one in reversed([*lineage, EVERY_PROJECT]):
+        record = _overlay(record, section.get(one, {}))
+    for condition, changes in record.get("when", {}).items():
+        subject, _, patterns = condition.partition("=")
+        if facts and _matcher(patterns)(facts(subject)):
+            record = _overlay(record, changes)
     return msgspec.convert(record, Project, strict=False)
 
 

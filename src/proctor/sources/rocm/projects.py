@@ -1,85 +1,89 @@
-"""Loading an installed CTest folder as its project's preset says."""
+"""Loading a project's tests as its preset says."""
 
 import os
-import re
+from collections.abc import Callable, Sequence
+from functools import cache
 from pathlib import Path
-from typing import NamedTuple
 
 from msgspec.structs import replace
 
 from proctor.model.errors import ProctorError
-from proctor.model.test import Environment, Ids, Role, Test
+from proctor.model.test import Ids, Obstacle, Role, Status, Test
 from proctor.settings.parts import Settings
-from proctor.sources.ctest import load as ctest
-from proctor.sources.rocm.presets import Presets, Project
+from proctor.sources.rocm import tiers
+from proctor.sources.rocm.conventions import Conventions
+from proctor.sources.rocm.places import Places
+from proctor.sources.rocm.presets import Facts, Presets, Project
 from proctor.sources.target import Target
 
 DEFAULT_ROCM_PATH = "/opt/rocm"
 
 
-class Places(NamedTuple):
-    """The values of a preset's placeholders."""
+def facts(tier: str) -> Facts:
+    @cache
+    def fact(subject: str) -> str:
+        if subject == "arch":
+            return tiers.architecture()
+        return tier.lower() if subject == "tier" else os.environ.get(subject, "")
 
-    name: str
-    prefix: Path
-    rocm: Path
-    rocm_bin: Path
-    tests: Path = Path()
-
-    def fill(self, text: str) -> str:
-        capitals = re.sub("[^A-Z0-9]", "_", self.name.upper())
-        values = {**self._asdict(), "NAME": capitals, "cwd": os.getcwd()}
-
-        def value(placeholder: re.Match[str]) -> str:
-            if placeholder[1] not in values:
-                raise ProctorError(
-                    f"the preset of {self.name} has the unknown placeholder {placeholder[0]} in "
-                    f"{text!r}; in the --components file, use one of {', '.join(values)}"
-                )
-            return str(values[placeholder[1]])
-
-        return re.sub(r"\{(\w+)\}", value, os.fsdecode(text.encode(errors="replace")))
-
-
-def environment(project: Project, places: Places) -> Environment:
-    changes = {
-        places.fill(name): None if value is None else places.fill(str(value))
-        for name, value in project.env.items()
-    }
-    for name, folders in project.paths.items():
-        inherited = changes.get(name, os.environ.get(name))
-        changes[name] = ":".join(filter(None, [*map(places.fill, folders), inherited]))
-    for name, value in changes.items():
-        if not name or "=" in name or "\0" in f"{name}{value}":
-            raise ProctorError(
-                f"the preset of {places.name} cannot set the variable {name!r} to {value!r}; "
-                "correct it in the --components file"
-            )
-    return tuple(changes.items())
+    return fact
 
 
 def load_payload(
-    folder: Path, settings: Settings, ids: Ids, presets: Presets, suite: str
+    folder: Path, settings: Settings, ids: Ids, presets: Presets, suite: str, habits: Conventions
 ) -> Target:
     """`folder` is PREFIX/share/PROJECT/tests."""
+    name, tier = folder.parent.name, tiers.asked_for(settings)
     rocm = Path(os.path.realpath(os.getenv("ROCM_PATH") or DEFAULT_ROCM_PATH))
     rocm_bin = Path(os.path.realpath(os.getenv("ROCM_BIN_DIR") or rocm / "bin"))
-    places = Places(folder.parent.name, folder.parents[2], rocm, rocm_bin, folder)
-    return load(presets.payload(places.name), places, settings, ids, suite)
+    known = {"prefix": folder.parents[2], "rocm": rocm, "rocm_bin": rocm_bin, "tests": folder}
+    places = Places(name, presets.payload(name, facts(tier)), {**known, "tier": tier})
+    return load(places, settings, ids, suite, habits)
 
 
-def load(project: Project, places: Places, settings: Settings, ids: Ids, suite: str) -> Target:
-    target = ctest.load(places.tests, settings, ids, suite=suite, env=environment(project, places))
+def load(places: Places, settings: Settings, ids: Ids, suite: str, habits: Conventions) -> Target:
+    project, folder = places.project, places.path("tests")
+    if project.names_its_tests:
+        from proctor.sources.rocm import programs
+
+        target = programs.load(places, ids, suite, habits)
+    else:
+        from proctor.sources.ctest import load as ctest
+
+        target = ctest.load(folder, settings, ids, suite=suite, env=places.environment())
+        habits.apply(target)
     preflight = project.preflight and places.fill(project.preflight)
     target.tests = [_adjusted(test, project, test.name == preflight) for test in target.tests]
+    for reason, patterns in project.skip.items():
+        _skip(target, matcher(places, patterns), reason)
     target.serial = project.serial
     runnable = {test.name for test in target.tests if not test.is_disabled}
     if project.requires_preflight and preflight not in runnable:
         raise ProctorError(
-            f"{places.tests} has no enabled test named {preflight}, the set-up check that "
+            f"{folder} has no enabled test named {preflight}, the set-up check that "
             f"{places.name} must pass first; install its tests again{project.install_hint}"
         )
     return target
+
+
+def matcher(places: Places, patterns: Sequence[str]) -> Callable[[str], bool]:
+    """Searches with each, as CTest's -R does."""
+    from proctor.support.patterns.dialect import compile_pattern
+
+    searches = []
+    for pattern in patterns:
+        if not pattern or (compiled := compile_pattern(pattern)) is None:
+            raise ProctorError(
+                f"the preset of {places.name} has {pattern!r}, which is not a regular expression "
+                "that CTest can compile; correct it in the --components file"
+            )
+        searches.append(compiled.search)
+    return lambda name: any(search(name) for search in searches)
+
+
+def _skip(target: Target, matches: Callable[[str], bool], reason: str) -> None:
+    skipped = Obstacle(Status.SKIPPED, reason)
+    target.tests = [replace(t, obstacle=skipped) if matches(t.name) else t for t in target.tests]
 
 
 def _adjusted(test: Test, project: Project, is_preflight: bool) -> Test:

@@ -7,34 +7,37 @@ from collections.abc import Collection, Iterator, Sequence
 from proctor.model.errors import NothingSelected, ProctorError
 from proctor.model.test import Test
 from proctor.settings.parts import Settings
+from proctor.sources.rocm.conventions import GPU_LABEL
 from proctor.sources.target import Target
 from proctor.support import messages
 
 TIER_PREFIXES = ("", "ffm-", "multigpu_")
-GPU_LABEL = "ex_gpu_"
 LABELS_SHOWN = 20
 
 
-def choose(
-    flag: str | None, tiers: Sequence[str], labels: Collection[str] = (), *, therock: bool = False
-) -> str:
-    """`--tier`, else TEST_TYPE, else the default. The flag also takes any of the tests' labels."""
-    if flag is not None:
-        return flag if flag in labels else _spelt(flag, f"--tier {flag!r}", tiers, labels)
-    word = (os.getenv("TEST_TYPE") or "quick") if therock else os.getenv("TEST_TYPE", "standard")
-    return _spelt(word, f"TEST_TYPE={word!r}", tiers, ())
+def asked_for(settings: Settings, default: str | None = None) -> str:
+    """As the user wrote it. Only TheRock's jobs have a `default` for an empty TEST_TYPE."""
+    if settings.selection.tier is not None:
+        return settings.selection.tier
+    return (os.getenv("TEST_TYPE") or default) if default else os.getenv("TEST_TYPE", "standard")
 
 
-def _spelt(word: str, place: str, tiers: Sequence[str], labels: Collection[str]) -> str:
+def choose(word: str, settings: Settings, tiers: Sequence[str], labels: Collection[str]) -> str:
+    """A tier, in any case, or any label that the tests have."""
     names = {(start + tier).lower(): start + tier for start in TIER_PREFIXES for tier in tiers}
-    if word.lower() in names:
-        return names[word.lower()]
+    if word in labels:
+        return word
+    if found := names.get(word.lower()) or (word.lower() in labels and word.lower()):
+        return found
 
     from difflib import get_close_matches
 
     near = get_close_matches(word.lower(), [*names, *labels], n=1)
     hint = f" (did you mean {near[0]}?)" if near else ""
-    raise ProctorError(f"{place} is not a tier{hint}; choose from {', '.join(tiers)}")
+    place = f"TEST_TYPE={word!r}" if settings.selection.tier is None else f"--tier {word!r}"
+    raise ProctorError(
+        f"{place} is not a tier{hint}; choose from {', '.join(tiers)}, or a label of the tests"
+    )
 
 
 def labels_of(targets: Sequence[Target]) -> set[str]:
@@ -52,8 +55,6 @@ def restrict(
     for target in targets:
         entries = [t for t in _variants(target.tests, tier, fits) if excluding.isdisjoint(t.labels)]
         target.default_selection = {test.id for test in entries}
-        if settings.selection.tier is None:
-            target.pins["--tier"] = tier
         if all(test.is_preflight for test in entries):
             empty.append(target.location)
     if not empty or settings.selection.only:
@@ -85,10 +86,28 @@ def _variants(tests: Sequence[Test], tier: str, fits: list[str]) -> Iterator[Tes
         yield from (test for rank, test in variants if rank == best)
 
 
+def pin(targets: list[Target], tier: str, settings: Settings) -> None:
+    for target in targets if settings.selection.tier is None else ():
+        target.pins["--tier"] = tier
+
+
+def architecture() -> str:
+    """The job's family, such as gfx94X, else that of this machine's GPUs, else nothing."""
+    if families := _families():
+        return families[0]
+    from proctor.support import gpus
+
+    return "".join(gpus.architectures()[:1])
+
+
+def _families() -> list[str]:
+    return list(dict.fromkeys(re.findall("gfx[0-9A-Za-z]+", os.getenv("AMDGPU_FAMILIES", ""))))
+
+
 def architectures(labels: Collection[str]) -> list[str]:
     """The names that fit AMDGPU_FAMILIES, best first: gfx1151, gfx115X, gfx11X."""
     labelled = _labelled_architectures(sorted(labels))
-    families = list(dict.fromkeys(re.findall("gfx[0-9A-Za-z]+", os.getenv("AMDGPU_FAMILIES", ""))))
+    families = _families()
     if not labelled or not families:
         return []
     first, stem = families[0], families[0].removesuffix("X")

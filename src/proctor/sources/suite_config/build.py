@@ -4,9 +4,9 @@ import os
 from collections.abc import Sequence
 from pathlib import Path
 
+from proctor.sources.steps import Step
 from proctor.sources.suite_config.project import Project
 from proctor.sources.suite_config.records import TestsBuild, Value
-from proctor.sources.suite_config.steps import Step
 
 BUILD = "build_configuration"
 TESTS_BUILD = "rccl_tests_build_configuration"

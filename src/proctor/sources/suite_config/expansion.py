@@ -12,6 +12,9 @@ NAME = r"[A-Za-z_][A-Za-z0-9_]*"
 REFERENCE = re.compile(rf"\$(?:({NAME})|\{{({NAME})(\}}|:?-))")
 SPECIAL = re.compile(r"""[$~'"\\]""")
 HOME = re.compile(r"~[\w.-]*(?=[/:}\s]|\Z)")
+INERT = re.compile(r"""\\.|'[^']*'|"(?:\\.|\$(?!\()|[^"\\`$])*"|\$\{[^{}]*\}""", re.DOTALL)
+"""What a shell takes for text, whatever it holds."""
+OPERATOR = re.compile(r"[;&|<>]+|\$\(|`")
 
 
 class Malformed(ValueError):
@@ -20,6 +23,12 @@ class Malformed(ValueError):
 
 class Unset(LookupError):
     """Its argument is the variable's name."""
+
+
+def shell_operator(words: str) -> str | None:
+    """The first thing in a command's arguments that only a shell could carry out."""
+    found = OPERATOR.search(INERT.sub("_", words))
+    return found[0] if found else None
 
 
 def refuse(name: str) -> str:

@@ -8,8 +8,10 @@ from pathlib import Path
 
 from proctor.model.results import Report
 from proctor.model.scope import Scope
-from proctor.model.test import Ids, Test
+from proctor.model.test import ALL_GPUS, Ids, Test
 from proctor.settings.parts import Settings
+from proctor.sources.rocm.conventions import Conventions
+from proctor.sources.steps import Step, perform
 from proctor.sources.suite_config import merging, reading
 from proctor.sources.suite_config.build import build_steps
 from proctor.sources.suite_config.environment import (
@@ -22,18 +24,19 @@ from proctor.sources.suite_config.programs import junit_name, venv_steps
 from proctor.sources.suite_config.project import Project
 from proctor.sources.suite_config.recipes import TestMaker
 from proctor.sources.suite_config.sizing import is_launched
-from proctor.sources.suite_config.steps import Step, perform
 from proctor.sources.suite_config.summary import rows_of, summary_table
 from proctor.sources.target import Target
 from proctor.support import messages
 
 
-def load(path: str | Path, asked: Settings, ids: Ids) -> Target:
-    return SuiteTarget(reading.read(path), asked, ids)
+def load(path: str | Path, asked: Settings, ids: Ids, habits: Conventions) -> Target:
+    return SuiteTarget(reading.read(path), asked, ids, habits)
 
 
 class SuiteTarget(Target):
-    def __init__(self, file: reading.ConfigFile, asked: Settings, ids: Ids) -> None:
+    def __init__(
+        self, file: reading.ConfigFile, asked: Settings, ids: Ids, habits: Conventions
+    ) -> None:
         super().__init__(
             os.path.abspath(file.name),
             [],
@@ -42,6 +45,7 @@ class SuiteTarget(Target):
             mistakes=file.mistakes,
         )
         self._asked = asked
+        self._habits = habits
         self._project = Project(file, asked)
         self._project.check_profile()
         self._maker = TestMaker(self._project)
@@ -119,7 +123,10 @@ class SuiteTarget(Target):
         entry = self._entries[test_id]
         name = entry.settings.name
         report = folder / "logs" / junit_name(name, test_id, self._names[name] == 1)
-        return maker.make(test_id, entry, report, is_built=is_built)
+        test = maker.make(test_id, entry, report, is_built=is_built)
+        gpus = test.recipe.needs.gpus
+        is_open = gpus == 1 and entry.settings.num_gpus is None
+        return self._habits.adjust(test, None if is_open else "all" if gpus == ALL_GPUS else gpus)
 
     def _resolve(self, selected: list[Test], folder: Path, *, is_built: bool) -> list[Test]:
         return [self._make(self._maker, test.id, folder, is_built=is_built) for test in selected]

@@ -6,6 +6,7 @@ from pathlib import Path
 from proctor.frameworks.registry import DEFAULT
 from proctor.launchers.commands import identify
 from proctor.model.test import Command, Environment, Limit, Obstacle, Recipe, Rules, Status, Test
+from proctor.sources.suite_config.expansion import shell_operator
 from proctor.sources.suite_config.flags import join_arguments
 from proctor.sources.suite_config.launcher import launch_of, launcher_shortage
 from proctor.sources.suite_config.machine import Machine
@@ -82,6 +83,12 @@ class TestMaker:
     def _obstacle(
         self, entry: Entry, program: Program, recipe: Recipe, size: Size
     ) -> Obstacle | None:
+        if operator := shell_operator(entry.settings.command_args or ""):
+            return Obstacle(
+                Status.NOT_RUN,
+                f"{entry.place('command_args')} holds the shell's {operator}, and no shell runs; "
+                "put the command in a script and name that as the binary, or quote it as text",
+            )
         # The binary comes first, so that --skip-unavailable cannot hide a broken build.
         if program.missing:
             status = Status.SKIPPED if entry.settings.skip_if_missing else Status.NOT_RUN

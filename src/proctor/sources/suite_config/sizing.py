@@ -54,11 +54,14 @@ def size_of(test: TestEntry, project: Project, machine: Machine) -> Size:
 
 def needs_of(test: TestEntry, size: Size, project: Project) -> Needs:
     """Under `--gpus`, a test gets all that it names, and a device for each of its ranks."""
+    usual = project.asked.resources.gpus_per_test
     if test.num_gpus == 0:
         gpus = 0
     elif size.names_gpus:
         gpus = max(size.gpus, size.ranks_per_node)
-    elif test.num_gpus == "auto" or project.preset.needs_gpus:
+    elif test.num_gpus is None and isinstance(usual, int):
+        gpus = max(usual, size.ranks_per_node)
+    elif test.num_gpus == "auto" or usual or project.preset.needs_gpus:
         gpus = ALL_GPUS
     else:
         gpus = size.ranks_per_node
