@@ -2,19 +2,27 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Set
+from collections.abc import Callable, Iterable, Sequence, Set
 
 from proctor.frameworks.gtest.filters import matcher as filter_matcher
 from proctor.model.errors import ProctorError
 from proctor.model.test import Role, Test
+from proctor.planning.picks import Numbers, names_in
 from proctor.settings.parts import Selection
-from proctor.support import globs
+from proctor.sources.target import Target
+from proctor.support import globs, messages
 
 NameTest = Callable[[str], object]
 
 
 class Selector:
-    def __init__(self, asked: Selection, wanted: Set[str] | None, suites: Set[str]) -> None:
+    def __init__(
+        self,
+        asked: Selection,
+        wanted: Set[str] | None,
+        suites: Set[str],
+        targets: Sequence[Target] = (),
+    ) -> None:
         """`wanted` limits it to these ids, and to the tests of `suites`."""
         self._include = regex("-R", asked.include)
         self._exclude = regex("-E", asked.exclude)
@@ -33,6 +41,14 @@ class Selector:
             for test_id in wanted or ()
             for found in re.finditer("(?=::)", test_id)
         }
+        places = [target.location for target in targets]
+        self._named = names_in("--tests-from-file", asked.tests_from_file, places)
+        self._unnamed = names_in("--exclude-from-file", asked.exclude_from_file, places) or ()
+        self._is_union = asked.union
+        self._goes_by_matches = asked.union or asked.tests_information is None
+        self._numbered: Set[str] = frozenset()
+        if asked.union or asked.tests_information is not None:
+            self._numbered = self._by_number(asked, numbered(targets, asked), places)
 
     def wants_cases(self, entry: Test) -> bool:
         """The selection can be met only by splitting this entry."""
@@ -42,23 +58,19 @@ class Selector:
         """For an entry that will be split: whether any of its cases could be selected."""
         if self._wanted is not None and not self._is_wanted(entry):
             return False
-        if self._labels and not _each_matches(self._labels, entry.labels):
-            return False
-        if self._not_labels and _each_matches(self._not_labels, entry.labels):
-            return False
         if self._suite_name and not self._suite_name(entry.suite):
             return False
         is_filtered = not will_split and (entry.case or self._filters_all)
         if self._filter and is_filtered and not self._filter(entry.case or entry.name):
             return False
-        if entry.role is Role.PROGRAM:
+        undecided = entry.role is Role.PROGRAM or (will_split and self._by_case_names)
+        if entry.name in self._unnamed or not (undecided or self._is_named(entry)):
+            return False
+        if entry.role is not Role.PROGRAM and self._test_name and not self._test_name(entry.name):
+            return False
+        if entry.id in self._numbered:
             return True
-        if self._exclude and self._exclude(entry.name):
-            return False
-        if self._test_name and not self._test_name(entry.name):
-            return False
-        undecided = will_split and self._by_case_names
-        return undecided or not self._include or bool(self._include(entry.name))
+        return self._goes_by_matches and self._matches(entry, undecided)
 
     def cases(self, entry: Test, cases: list[Test]) -> list[Test]:
         bare = entry.role is Role.PROGRAM
@@ -66,15 +78,47 @@ class Selector:
         checks: list[NameTest] = [self._filter] if self._filter else []
         if bare and self._test_name:
             checks.append(self._test_name)
-        if by_name and self._include and (bare or not self._include(entry.name)):
-            checks.append(self._include)
-        if by_name and (exclude := self._exclude):
-            checks.append(lambda name: not exclude(name))
+        if by_name and not (self._is_union and entry.id in self._numbered):
+            if self._include and (bare or not self._include(entry.name)):
+                checks.append(self._include)
+            if exclude := self._exclude:
+                checks.append(lambda name: not exclude(name))
+        if by_name and self._named is not None and not self._is_named(entry):
+            checks.append(self._named.__contains__)
+        if by_name and self._unnamed:
+            checks.append(lambda name: name not in self._unnamed)
         for check in checks:
             cases = [case for case in cases if check(case.name)]
         if self._wanted is not None and self._is_partly_wanted(entry):
             cases = [case for case in cases if case.id in self._wanted]
         return cases
+
+    def _matches(self, entry: Test, undecided: bool) -> bool:
+        """By -R, -E, -L and -LE."""
+        if self._labels and not _each_matches(self._labels, entry.labels):
+            return False
+        if self._not_labels and _each_matches(self._not_labels, entry.labels):
+            return False
+        if entry.role is not Role.PROGRAM and self._exclude and self._exclude(entry.name):
+            return False
+        return undecided or not self._include or bool(self._include(entry.name))
+
+    def _by_number(self, asked: Selection, entries: list[Test], places: list[str]) -> set[str]:
+        """Without -U, the numbers count only the entries that match."""
+        if any(entry.role is Role.PROGRAM for entry in entries):
+            raise ProctorError(
+                "-I and -U go by the numbers of a CTest tree's entries, and a test program's cases "
+                "have none; use --shard or --gtest_filter"
+            )
+        if not asked.union:
+            entries = [entry for entry in entries if self._matches(entry, False)]
+        numbers = Numbers.parse(asked.tests_information or "", places).among(len(entries))
+        if entries and not (numbers and asked.tests_information):
+            messages.warn("-I names no number, so as in CTest it selects every test")
+        return {e.id for number, e in enumerate(entries, 1) if not numbers or number in numbers}
+
+    def _is_named(self, entry: Test) -> bool:
+        return self._named is None or entry.name in self._named
 
     def _is_wanted(self, entry: Test) -> bool:
         return self._is_wholly_wanted(entry) or entry.id in self._wanted_entries
@@ -85,6 +129,18 @@ class Selector:
 
     def _is_partly_wanted(self, entry: Test) -> bool:
         return entry.id in self._wanted_entries and not self._is_wholly_wanted(entry)
+
+
+def numbered(targets: Sequence[Target], asked: Selection) -> list[Test]:
+    """The entries that CTest counts, from 1."""
+    dropped = _dropped(asked)
+    entries = (entry for target in targets for entry in target.tests)
+    return [e for e in entries if e.role is Role.PROGRAM or not (dropped and dropped(e.name))]
+
+
+def _dropped(asked: Selection) -> NameTest | None:
+    """Without a -R, CTest forgets what -E excludes: it has no number, and serves no fixture."""
+    return None if asked.include else regex("-E", asked.exclude)
 
 
 def regex(flag: str, pattern: str | None) -> NameTest | None:
@@ -130,8 +186,7 @@ def _fixture_providers(entries: list[Test], asked: Selection) -> dict[str, list[
     neither = regex("-FA", asked.no_fixture)
     no_set_up = regex("-FS", asked.no_fixture_setup)
     no_clean_up = regex("-FC", asked.no_fixture_cleanup)
-    # CTest adds a fixture that -E excludes only if there is a -R as well.
-    dropped = None if asked.include else regex("-E", asked.exclude)
+    dropped = _dropped(asked)
     providers: dict[str, list[str]] = defaultdict(list)
     for entry in entries:
         if dropped and dropped(entry.name):

@@ -25,7 +25,7 @@ class _Screen(io.TextIOBase):
         return self._stream.encoding
 
     def write(self, text: str) -> int:
-        messages.write(self._stream, text)
+        messages.draw(self._stream, text)
         return len(text)
 
 
@@ -66,6 +66,7 @@ class LiveView:
         self._live.update(Group(bar, *lines), refresh=True)
 
     def print(self, text: str) -> None:
+        messages.log(text)
         self._console.print(Segments([Segment(text)]), crop=False)
 
     def stop(self) -> None:

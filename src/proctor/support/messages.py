@@ -1,6 +1,7 @@
 """Lines for a person. A reader that stalls or has gone away (`| head`) never stops a run."""
 
 import os
+import re
 import select
 import sys
 from collections import deque
@@ -43,6 +44,8 @@ class _Backlog:
 
 _stdout_is_data = False
 _backlog: _Backlog | None = None
+_log: TextIO | None = None
+_log_is_console = False
 
 
 def reserve_stdout() -> None:
@@ -51,11 +54,34 @@ def reserve_stdout() -> None:
     _stdout_is_data = True
 
 
+def log_to(path: str, alone: bool) -> None:
+    """Copy every line to this file. `alone`: the console's lines go nowhere else."""
+    global _log, _log_is_console
+    _log = open(path, "w", encoding="utf-8", errors="backslashreplace")  # noqa: SIM115
+    _log_is_console = alone
+
+
 def console_stream() -> TextIO:
+    if _log and _log_is_console:
+        return _log
     return sys.stderr if _stdout_is_data else sys.stdout
 
 
 def write(stream: TextIO, text: str) -> None:
+    log(text)
+    if stream is not _log:
+        draw(stream, text)
+
+
+def log(text: str) -> None:
+    if _log:
+        with _surviving_its_reader(_log):
+            _log.write(re.sub(r"\x1b\[[0-9;]*m", "", text))
+            _log.flush()
+
+
+def draw(stream: TextIO, text: str) -> None:
+    """For the screen only."""
     if _backlog and stream in (sys.__stdout__, sys.__stderr__):
         with suppress(OSError):
             _backlog.add(stream, text)

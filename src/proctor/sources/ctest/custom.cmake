@@ -7,7 +7,7 @@ endforeach()
 execute_process(COMMAND /usr/bin/env -0 OUTPUT_FILE "${_proctor_scratch}/environment")
 
 string(ASCII 30 _proctor_separator)
-foreach(_proctor_list PRE_TEST POST_TEST TESTS_IGNORE)
+foreach(_proctor_list PRE_TEST POST_TEST TESTS_IGNORE PRE_MEMCHECK POST_MEMCHECK MEMCHECK_IGNORE)
   file(WRITE "${_proctor_scratch}/${_proctor_list}" "")
   foreach(_proctor_item IN LISTS CTEST_CUSTOM_${_proctor_list})
     file(APPEND "${_proctor_scratch}/${_proctor_list}" "${_proctor_item}${_proctor_separator}")

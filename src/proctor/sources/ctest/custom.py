@@ -16,12 +16,20 @@ SEPARATOR = "\x1e"
 
 
 class Custom:
-    def __init__(self, tree: Path, env: Environment) -> None:
+    def __init__(self, tree: Path, env: Environment, checks_memory: bool) -> None:
         written = _evaluate(tree, env)
-        self.pre_test, self._post_test, self.ignored = (
-            list(filter(None, os.fsdecode(written.get(name, b"")).split(SEPARATOR)))
-            for name in ("PRE_TEST", "POST_TEST", "TESTS_IGNORE")
-        )
+
+        def items(*names: str) -> list[str]:
+            text = os.fsdecode(b"".join(written.get(name, b"") for name in names))
+            return list(filter(None, text.split(SEPARATOR)))
+
+        if checks_memory:
+            self.pre_test, self._post_test = items("PRE_MEMCHECK"), items("POST_MEMCHECK")
+            self.ignored = items("TESTS_IGNORE", "MEMCHECK_IGNORE")
+        else:
+            self.pre_test, self._post_test = items("PRE_TEST"), items("POST_TEST")
+            self.ignored = items("TESTS_IGNORE")
+        self._pre_test_name = "PRE_MEMCHECK" if checks_memory else "PRE_TEST"
         before, after = (written.get(name, b"") for name in ("initial-environment", "environment"))
         self.env = env + difference(before, after)
         self.output = b""
@@ -32,7 +40,8 @@ class Custom:
         commands, self.pre_test = self.pre_test, []
         if failure := self._run(commands):
             raise ProctorError(
-                f"{self._tree}: no test was run, since in CTEST_CUSTOM_PRE_TEST {failure}"
+                f"{self._tree}: no test was run, since in CTEST_CUSTOM_{self._pre_test_name} "
+                + failure
             )
 
     def run_post_test(self) -> str | None:

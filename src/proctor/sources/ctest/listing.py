@@ -5,12 +5,14 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 import msgspec
 from msgspec import Raw, Struct, field
 
 from proctor.model.errors import ProctorError
 from proctor.model.test import Environment
+from proctor.settings.parts import Sources
 from proctor.sources.ctest.environment import difference
 from proctor.sources.ctest.scripts import complaint, run_ctest, scratch_script
 from proctor.support import tools
@@ -83,9 +85,11 @@ class Search(Struct):
 
 
 class Lister:
-    def __init__(self, tree: Path, build_config: str | None, env: Environment) -> None:
+    def __init__(self, tree: Path, asked: Sources, env: Environment) -> None:
         self._tree = tree
-        self._config = ["-C", build_config] if build_config else []
+        self._config = ["-C", asked.build_config] if asked.build_config else []
+        mode = asked.interactive_debug_mode
+        self._flags = self._config + (["--interactive-debug-mode", mode] if mode else [])
         self._env = env
         self._revealing: set[str] = set()
 
@@ -97,6 +101,14 @@ class Lister:
         self._revealing |= needed
         return self.entries()
 
+    def document(self, version: str) -> dict[str, Any]:
+        """As ctest prints it, with nothing revealed."""
+        with self._ask(f"--show-only={version}", reveals=False) as (finished, _):
+            if finished.code:
+                raise self._failure(finished)
+            start = max(finished.stdout.rfind(DOCUMENT_START), 0)
+            return msgspec.json.decode(finished.stdout[start:], type=dict[str, Any])
+
     def searches(self) -> dict[str, Search]:
         """For each name of an entry without a command."""
         with self._ask("--show-only=human") as (finished, _):
@@ -107,11 +119,11 @@ class Lister:
         return searches
 
     @contextmanager
-    def _ask(self, flag: str) -> Iterator[tuple[tools.Finished, Path]]:
-        scripts = [*sorted(self._revealing), "listing.cmake"]
+    def _ask(self, flag: str, reveals: bool = True) -> Iterator[tuple[tools.Finished, Path]]:
+        scripts = [*sorted(self._revealing if reveals else ()), "listing.cmake"]
         variables = {"tree": str(self._tree)}
         with scratch_script("CTestTestfile.cmake", scripts, variables) as script:
-            finished = run_ctest([flag, *self._config], script.parent, self._env)
+            finished = run_ctest([flag, *self._flags], script.parent, self._env)
             if not (script.parent / "environment").exists():
                 raise self._failure(finished)
             yield finished, script.parent

@@ -31,12 +31,14 @@ def load(
     """`env` applies to the listing, and comes first in every test's variables."""
     tree = Path(os.path.abspath(folder))
     suite = suite or tree_settings.project_name(tree) or "ctest"
-    default_jobs = tree_settings.parallel_level() if settings.resources.jobs is None else 1
-    custom = Custom(tree, env)
+    level = os.environ.get("CTEST_PARALLEL_LEVEL", "") if settings.resources.jobs is None else ""
+    default_jobs = tree_settings.parallel_level(level)
+    checks_memory = settings.execution.test_action == "memcheck"
+    custom = Custom(tree, settings.sources.preset_env + env, checks_memory)
     if settings.sources.runs_hooks:
         # As in CTest, they come before the listing, since they may write the tests.
         custom.run_pre_test()
-    lister = Lister(tree, settings.sources.build_config, custom.env)
+    lister = Lister(tree, settings.sources, custom.env)
     listing = lister.entries()
     if ignored := set(custom.ignored):
         listing.entries = [entry for entry in listing.entries if entry.name not in ignored]
@@ -64,6 +66,7 @@ def load(
         mistakes=dependencies.mistakes,
         suite=suite,
         custom=custom,
+        lister=lister,
         spec_file=_spec_file(tree, settings.sources.resource_spec_file, listing.resource_spec_file),
         late=LateCommands(
             lister, entry_ids, listing.entries, child_environment(inherited).get("PATH")

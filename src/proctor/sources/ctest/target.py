@@ -1,15 +1,17 @@
 """The steps around the tests of a CTest tree."""
 
 import time
+from collections.abc import Set
 from dataclasses import dataclass
 from pathlib import Path
 
 from proctor.model.errors import ProctorError
 from proctor.model.results import Details, Result
-from proctor.model.test import Status, Test
+from proctor.model.test import Ids, Status, Test
 from proctor.sources.ctest.custom import Custom
 from proctor.sources.ctest.generated_spec import broken_rule
 from proctor.sources.ctest.late import LateCommands
+from proctor.sources.ctest.listing import Lister
 from proctor.sources.target import Target
 
 POST_TEST = "CTEST_CUSTOM_POST_TEST"
@@ -19,6 +21,7 @@ POST_TEST = "CTEST_CUSTOM_POST_TEST"
 class CTestTarget(Target):
     suite: str
     custom: Custom
+    lister: Lister
     spec_file: Path | None
     late: LateCommands
 
@@ -41,6 +44,15 @@ class CTestTarget(Target):
             self.mistakes.append(str(error))
         if rule := broken_rule(self.tests, self.spec_file):
             self.mistakes.append(rule)
+
+    def document(self, version: str, entries: Set[str]) -> str:
+        """What `ctest --show-only=VERSION` prints for these entries."""
+        import json
+
+        document = self.lister.document(version)
+        ids, selected = Ids(), {entry.removeprefix(f"{self.suite}::") for entry in entries}
+        document["tests"] = [one for one in document["tests"] if ids.make(one["name"]) in selected]
+        return json.dumps(document, indent=2) + "\n"
 
     def resolve(self, test: Test) -> Test:
         return self.late.resolve(test)

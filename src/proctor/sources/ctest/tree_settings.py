@@ -18,22 +18,31 @@ def project_name(tree: Path) -> str | None:
 
 
 def default_timeout(tree: Path) -> float:
-    preferred = tree / "CTestConfiguration.ini"
-    file = preferred if preferred.exists() else tree / "DartConfiguration.tcl"
-    return float(_value(file, rb"TimeOut:[ \t]*(\d+)") or 0)
+    return float(_value(_configuration(tree), rb"TimeOut:[ \t]*(\d+)") or 0)
 
 
-def parallel_level() -> int | None:
+def setting(tree: Path, name: str) -> str:
+    """Empty if it is not set, or names a program that CMake did not find."""
+    value = _value(_configuration(tree), name.encode() + rb":(.*)") or ""
+    return "" if value.endswith("-NOTFOUND") else value
+
+
+def parallel_level(variable: str) -> int | None:
     """None is all usable cores."""
-    given = os.environ.get("CTEST_PARALLEL_LEVEL", "").strip() or "1"
+    given = variable.strip() or "1"
     if not given.isdecimal():
         raise ProctorError(f"CTEST_PARALLEL_LEVEL is {given!r}; set it to a number of jobs")
     return int(given) or None
 
 
+def _configuration(tree: Path) -> Path:
+    preferred = tree / "CTestConfiguration.ini"
+    return preferred if preferred.exists() else tree / "DartConfiguration.tcl"
+
+
 def _value(file: Path, line: bytes) -> str | None:
     try:
         values = re.findall(rb"\n" + line, b"\n" + file.read_bytes())
-    except FileNotFoundError:
+    except (FileNotFoundError, NotADirectoryError):
         return None
     return os.fsdecode(values[-1].strip()) if values else None

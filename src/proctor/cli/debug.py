@@ -1,0 +1,137 @@
+"""`proctor debug`: one test under a debugger, with its folder, variables and fixtures."""
+
+import os
+import shutil
+import tempfile
+from contextlib import suppress
+from difflib import get_close_matches
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from proctor.cli import loading
+from proctor.execution.foreground import in_foreground
+from proctor.launchers.added import inside, words_of
+from proctor.launchers.shell import shell_line
+from proctor.model.errors import NothingSelected, ProctorError
+from proctor.model.test import DISABLED, Passage, Role, Test, Wrapper
+from proctor.planning.order import serial_order
+from proctor.planning.selection import supporting
+from proctor.reports import terminal
+from proctor.reports.text import one_line
+from proctor.running.debugging import Bench
+from proctor.running.groundwork import Groundwork
+from proctor.settings.parts import Layer, Settings
+from proctor.sources.target import Target
+from proctor.support import messages
+
+DEBUGGERS = ("gdb", "rocgdb", "lldb")
+STOPS_AT_FAILURES = {"gtest": (("GTEST_BREAK_ON_FAILURE", "1"), ("GTEST_CATCH_EXCEPTIONS", "0"))}
+# Only rank 0 has the terminal's input. $1 is the number of the debugger's words.
+ON_RANK_0 = (
+    'words=$1; shift; [ "${OMPI_COMM_WORLD_RANK:-${PMI_RANK:-${SLURM_PROCID:-0}}}" = 0 ] '
+    '|| shift "$words"; exec "$@"'
+)
+
+
+def execute(flags: Layer) -> int:
+    return in_foreground(lambda: _execute(flags))
+
+
+def _execute(flags: Layer) -> int:
+    settings = loading.settings_of({**flags, "only": [flags["name"]]}, {"runs_hooks": True})
+    debugger = _debugger(settings.query.debugger)
+    targets = loading.load(settings, messages.console_stream())
+    with tempfile.TemporaryDirectory(prefix="proctor-debug-") as scratch:
+        folder = Path(scratch)
+        (folder / "logs").mkdir()
+        try:
+            return _debug(settings, targets, debugger, folder)
+        finally:
+            for failure in (one for target in targets for one in target.tear_down(folder)):
+                messages.warn(failure.message)
+
+
+def _debug(
+    settings: Settings, targets: list[Target], debugger: tuple[str, ...], folder: Path
+) -> int:
+    name = settings.query.name
+    asked = replace(settings.selection, only=_possible_ids(name, targets))
+    ground = Groundwork(targets, replace(settings, selection=asked))
+    planned: list[Test] = []
+    with suppress(NothingSelected):
+        planned = ground.plan(lambda target, tests: target.prepare(tests, folder)).tests
+    test = _the_one(name, planned, settings, targets)
+    entries = [replace(one, id=one.entry) for one in planned]
+    needed = supporting([test], entries, asked, with_dependencies=True)
+    order = serial_order([one for one in planned if one is test or one.entry in needed])
+    place = order.index(test)
+    owed = [one for one in order[place + 1 :] if one.links.cleans_up]
+    bench = Bench(ground, targets, folder)
+    try:
+        for earlier in order[:place]:
+            if not bench.support(earlier) and (earlier.links.sets_up or earlier.is_preflight):
+                raise ProctorError(f"{test.name} cannot run, since {earlier.name} did not pass")
+        test = bench.runnable(replace(test, obstacle=None) if test.obstacle is DISABLED else test)
+        test = _under(debugger, test, settings.query.all_ranks)
+        cases = [test, *(replace(test, case=case) for case in reversed(test.policy.after))]
+        terminal.show([one_line(shell_line(cases))])
+        return bench.in_foreground(cases)
+    finally:
+        for later in owed:
+            bench.support(later)
+
+
+def _debugger(given: str | None) -> tuple[str, ...]:
+    text = given or next(filter(shutil.which, DEBUGGERS), None)
+    if text is None:
+        raise ProctorError("no debugger is on PATH; install gdb, or name one with --debugger")
+    words = words_of("--debugger", text)
+    name = os.path.basename(words[0])
+    divider = (
+        "--args" if "gdb" in name and name != "gdbserver" else "--" if "lldb" in name else None
+    )
+    return (*words, divider) if divider and divider not in words else words
+
+
+def _possible_ids(name: str, targets: list[Target]) -> list[str]:
+    """A whole entry is listed only if no entry has the name."""
+    entries = [entry for target in targets for entry in target.tests]
+    named = [entry.id for entry in entries if name in (entry.id, entry.name, entry.case)]
+    wholes = [entry.id for entry in entries if entry.recipe.cases and not entry.case]
+    is_id = any(name.startswith(f"{entry}::") for entry in wholes)
+    return named or [name, *(f"{entry}::{name}" for entry in wholes if not is_id)]
+
+
+def _the_one(name: str, planned: list[Test], settings: Settings, targets: list[Target]) -> Test:
+    found = [test for test in planned if test.id == name]
+    found = found or [test for test in planned if test.name == name]
+    found = found or [test for test in planned if test.case == name]
+    if len(found) > 1:
+        ids = ", ".join(test.id for test in found[:20])
+        raise ProctorError(f"several tests are called {name}; give one of: {ids}")
+    if found:
+        return found[0]
+    everything = [entry for target in targets for entry in target.tests]
+    if any(entry.role is Role.PROGRAM for entry in everything):
+        whole = replace(settings, selection=replace(settings.selection, only=[]))
+        everything = Groundwork(targets, whole, is_preview=True).plan().tests
+    near = get_close_matches(name, [test.name for test in everything[:20_000]], n=1)
+    remedy = f"did you mean {near[0]}?" if near else "see `proctor list`"
+    raise NothingSelected(f"no test is called {name}; {remedy}")
+
+
+def _under(debugger: tuple[str, ...], test: Test, all_ranks: bool) -> Test:
+    recipe, command = test.recipe, test.recipe.command
+    # A launcher such as `timeout` would end the session.
+    launchers = tuple(
+        one
+        for one in command.launchers
+        if not (isinstance(one, Wrapper) and one.passage is Passage.SINGLE)
+    )
+    stops = STOPS_AT_FAILURES.get(recipe.cases.framework if recipe.cases else "", ())
+    env = (*(one for one in stops if one[0] not in os.environ), *command.env)
+    if command.mpi and not all_ranks:
+        debugger = ("/bin/sh", "-c", ON_RANK_0, "sh", str(len(debugger)), *debugger)
+    command = inside(replace(command, launchers=launchers, env=env), Wrapper(debugger))
+    return replace(test, recipe=replace(recipe, command=command))

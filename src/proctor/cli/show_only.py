@@ -1,0 +1,62 @@
+"""CTest's queries, in CTest's formats: `-N`, `--print-labels` and `--list-presets`."""
+
+import sys
+from pathlib import Path
+
+from proctor.cli import loading
+from proctor.model.errors import ExitCode, NothingSelected, ProctorError
+from proctor.model.test import Test
+from proctor.planning.selection import numbered
+from proctor.reports.text import one_line
+from proctor.running.groundwork import Groundwork
+from proctor.settings.parts import Settings
+from proctor.sources.ctest import presets
+from proctor.sources.ctest.target import CTestTarget
+from proctor.sources.target import Target
+from proctor.support import messages
+
+
+def execute(settings: Settings) -> int:
+    wanted = settings.query.show_only or ""
+    if wanted.startswith("presets"):
+        messages.write(sys.stdout, presets.listed(f"--list-{wanted}"))
+        return ExitCode.OK
+    targets = loading.load(settings, sys.stderr)
+    try:
+        tests = Groundwork(targets, settings, is_preview=True).plan().tests
+    except NothingSelected:
+        tests = []
+    if wanted.startswith("json"):
+        messages.write(sys.stdout, _document(targets, tests, wanted))
+        return ExitCode.OK
+    lines = [f"Test project {Path(target.location)}" for target in targets]
+    lines += _labels(tests) if wanted == "labels" else _numbers(targets, tests, settings)
+    messages.write(sys.stdout, "".join(one_line(line) + "\n" for line in lines))
+    return ExitCode.OK
+
+
+def _labels(tests: list[Test]) -> list[str]:
+    labels = sorted({label for test in tests for label in test.labels})
+    return ["All Labels:", *(f"  {label}" for label in labels)] if labels else ["No Labels Exist"]
+
+
+def _numbers(targets: list[Target], tests: list[Test], settings: Settings) -> list[str]:
+    """The cases of a split entry all have its number."""
+    entries = numbered(targets, settings.selection)
+    numbers = {entry.id: number for number, entry in enumerate(entries, 1)}
+    width = len(str(max((numbers.get(test.entry, 0) for test in tests), default=0))) + 1
+    lines = [
+        f"  Test {f'#{numbers.get(test.entry, 0)}':>{width}}: {test.name}"
+        + " (Disabled)" * test.is_disabled
+        for test in tests
+    ]
+    return [*lines, "", f"Total Tests: {len(tests)}"]
+
+
+def _document(targets: list[Target], tests: list[Test], version: str) -> str:
+    tree = targets[0]
+    if len(targets) > 1 or not isinstance(tree, CTestTarget):
+        raise ProctorError(
+            f"--show-only={version} describes one CTest tree; use `proctor list --json -`"
+        )
+    return tree.document(version, {test.entry for test in tests})

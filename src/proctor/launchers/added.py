@@ -1,0 +1,65 @@
+"""Launchers that a run adds to a test's command: a wrapper, a memory checker or a debugger."""
+
+import os
+import re
+import shlex
+import shutil
+
+from msgspec.structs import replace
+
+from proctor.launchers.base import locate, syntax_of
+from proctor.model.errors import ProctorError
+from proctor.model.test import Command, Passage, Recipe, Wrapper
+
+SYSTEM_FOLDERS = ("/bin", "/sbin", "/usr/bin", "/usr/sbin")
+TOOLS = r"cmake|ctest|cpack|ninja|g?make|(ba|da|z)?sh|perl|python[\d.]*"
+
+
+def words_of(flag: str, text: str) -> tuple[str, ...]:
+    """Split as by a shell. The program's path is absolute, since tests have their own folders."""
+    try:
+        program, *arguments = shlex.split(text) or [""]
+    except ValueError as error:
+        raise ProctorError(f"{flag} {text!r}: {str(error).lower()}") from None
+    if (found := shutil.which(program)) is None:
+        raise ProctorError(
+            f"{flag} {text!r}: there is no program {program!r} that can be run; install it, or "
+            "give its path"
+        )
+    return (os.path.abspath(found), *arguments)
+
+
+def wrapper_of(words: tuple[str, ...]) -> Wrapper:
+    """One that we do not know is taken to treat all cases of a process alike."""
+    passage = Passage.SHARED
+    for syntax in filter(None, (syntax_of(words[place:]) for place in range(len(words)))):
+        if syntax.passage is None:
+            raise ProctorError(
+                f"--wrapper {shlex.join(words)} would start ranks, and a wrapper goes inside each "
+                "rank; put MPI's launcher into the test's command, or use a suite config"
+            )
+        if syntax.passage is Passage.SINGLE or any(re.match(syntax.single, w) for w in words):
+            passage = Passage.SINGLE
+    return Wrapper(words, passage, is_added=True)
+
+
+def inside(command: Command, wrapper: Wrapper) -> Command:
+    """Innermost, but never between a script and the program that it takes as an argument."""
+    launchers = command.launchers
+    is_script = [isinstance(one, Wrapper) and one.passage is Passage.OPAQUE for one in launchers]
+    place = is_script.index(True) if any(is_script) else len(launchers)
+    return replace(command, launchers=(*launchers[:place], wrapper, *launchers[place:]))
+
+
+def is_own_program(recipe: Recipe) -> bool:
+    """It directly runs compiled code of the project's, and no script or tool of the system."""
+    command = recipe.command
+    if not command.argv or command.has_wrapper(Passage.OPAQUE):
+        return False
+    path = locate(command.argv[0], command.cwd, dict(command.env).get("PATH")) or ""
+    is_tool = os.path.dirname(path) in SYSTEM_FOLDERS or re.fullmatch(TOOLS, os.path.basename(path))
+    try:
+        with open(path, "rb") as file:
+            return file.read(4) == b"\x7fELF" and bool(recipe.program or not is_tool)
+    except OSError:
+        return False

@@ -1,0 +1,53 @@
+"""Putting `--wrapper` and the memory checker of `-T memcheck` before each test's program."""
+
+import os
+from functools import cache
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from proctor.launchers.added import inside, is_own_program, words_of, wrapper_of
+from proctor.model.test import Recipe, Test
+from proctor.settings.parts import Execution
+from proctor.sources.ctest.memcheck import FINDING_CODE, Sanitizer, Tool, checker_of
+from proctor.sources.target import Target
+from proctor.support import messages
+
+NAMES_SHOWN = 5
+
+
+class Wrapping:
+    def __init__(self, asked: Execution, targets: list[Target]) -> None:
+        given = asked.wrapper
+        self._wrapper = wrapper_of(words_of("--wrapper", given)) if given else None
+        places = [target.location for target in targets if asked.test_action]
+        self._checkers = {place: checker_of(Path(place)) for place in places}
+        self._wrapped = cache(self._wrap)
+
+    def apply(self, target: Target, tests: list[Test]) -> list[Test]:
+        checker = self._checkers.get(target.location)
+        tests = [replace(test, recipe=self._wrapped(test.recipe, checker)) for test in tests]
+        runnable = (test for test in tests if checker and not (test.obstacle or test.is_unresolved))
+        if names := [test.name for test in runnable if test.recipe.rules.finding_code is None]:
+            messages.warn(
+                "the memory checker leaves out scripts and the system's tools, unless it has "
+                f"--trace-children=yes: {', '.join(names[:NAMES_SHOWN])}"
+                + (f" and {len(names) - NAMES_SHOWN:,} more" if names[NAMES_SHOWN:] else "")
+            )
+        return tests
+
+    def _wrap(self, recipe: Recipe, checker: Tool | Sanitizer | None) -> Recipe:
+        command, rules = recipe.command, recipe.rules
+        if not command.argv:
+            return recipe
+        if self._wrapper:
+            command = inside(command, self._wrapper)
+        if isinstance(checker, Sanitizer):
+            name = checker.variable
+            options = f"{dict(command.env).get(name, os.getenv(name)) or ''}:{checker.options}"
+            command = replace(command, env=(*command.env, (name, options.lstrip(":"))))
+        elif checker and ("--trace-children=yes" in checker.argv or is_own_program(recipe)):
+            command = inside(command, wrapper_of(checker.argv))
+        else:
+            return replace(recipe, command=command)
+        return replace(recipe, command=command, rules=replace(rules, finding_code=FINDING_CODE))

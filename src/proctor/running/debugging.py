@@ -1,0 +1,99 @@
+"""One test in the foreground under a debugger, between its fixtures' set-up and clean-up."""
+
+import signal
+import subprocess
+from itertools import count
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from proctor.backends.machine import local_node
+from proctor.execution import guard
+from proctor.execution.executor import Executor
+from proctor.execution.jobs import Job
+from proctor.frameworks.environment import child_environment
+from proctor.judging.entries import judge_entry
+from proctor.launchers.commands import command_line, selection_of
+from proctor.model.errors import ProctorError
+from proctor.model.test import FAILURES, Environment, Status, Test, Watch
+from proctor.reports import terminal
+from proctor.reports.logs import read_excerpt, shorten
+from proctor.reports.text import headline, one_line
+from proctor.running.artifacts import generated_spec
+from proctor.running.groundwork import Groundwork
+from proctor.scheduling.capacity import Capacity
+from proctor.sources.target import Target, resources_of
+
+LOG_BYTES = 16_000
+LOG_LINES = 30
+
+
+class Bench:
+    """Runs one process at a time, with the devices and resources that a run would give it."""
+
+    def __init__(self, ground: Groundwork, targets: list[Target], folder: Path) -> None:
+        self._ground, self._folder = ground, folder
+        self._capacity = Capacity([local_node("", 1, 1, ground.gpus)], resources_of(targets))
+        self._executor = Executor(folder, share_stdin=False)
+        self._numbers = count(1)
+
+    def runnable(self, test: Test) -> Test:
+        test = self._ground.resolve(test) if test.is_unresolved else test
+        if obstacle := test.obstacle or self._capacity.obstacle(test.recipe.needs):
+            raise ProctorError(f"{test.name} cannot run: {obstacle.message}")
+        return test
+
+    def support(self, test: Test) -> bool:
+        """Runs a set-up, clean-up or dependency. Returns whether it went well."""
+        if test.is_disabled:
+            return True
+        test = self.runnable(test)
+        recipe = test.recipe
+        job = Job(
+            next(self._numbers), test.name, recipe, recipe.limit, selection_of([test])[0],
+            watch=recipe.cases.watch if recipe.cases else Watch.EXIT_CODE,
+            env=self._devices(test), keeps_children=bool(test.links.sets_up),
+        )  # fmt: skip
+        self._executor.start(job)
+        while not (outcomes := self._executor.wait(1.0)):
+            pass
+        outcome = outcomes[0]
+        if outcome.fault:
+            raise ProctorError(outcome.fault)
+        if (spec := generated_spec(test, outcome)) is not None:
+            self._capacity.set_spec(spec)
+        status, message, _ = judge_entry(test, outcome)
+        said = f": {headline(message)}" if message and status is not Status.PASSED else ""
+        terminal.show([f"{terminal.Palette().status(status)} {one_line(test.name)}{said}"])
+        if status in FAILURES and outcome.log:
+            log = read_excerpt(self._folder / outcome.log, LOG_BYTES)
+            terminal.show(terminal.quoted(shorten(log, LOG_LINES)))
+        return status not in FAILURES
+
+    def in_foreground(self, tests: list[Test]) -> int:
+        """These are cases of one process, or one entry. Returns the exit code, as a shell would."""
+        command = tests[0].recipe.command
+        devices = self._devices(tests[0])
+        env = child_environment(command.env + devices)
+        # Ctrl-C is for the debugger. A handler, unlike SIG_IGN, is not inherited.
+        for number in signal.SIGINT, signal.SIGQUIT:
+            signal.signal(number, lambda *_: None)
+        try:
+            process = subprocess.Popen(command_line(tests), cwd=command.cwd, env=env)
+        except OSError as error:
+            raise ProctorError(f"cannot start {error.filename}: {error.strerror}") from None
+        try:
+            while process.poll() is None:
+                # A fixture's daemon would block if nobody read its output.
+                self._executor.loop.turn(1.0)
+        finally:
+            guard.on_stop(guard.interrupt)
+            process.terminate()
+        return process.returncode if process.returncode >= 0 else 128 - process.returncode
+
+    def _devices(self, test: Test) -> Environment:
+        grant = self._capacity.acquire(replace(test.recipe.needs, pinned=False), set())
+        assert grant
+        self._capacity.release(grant)
+        claim, gpus = grant.claims[0], self._ground.gpus
+        return claim.env + (gpus.environment(claim.gpus) if gpus else ())
