@@ -13,6 +13,12 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 
+def pytest_addoption(parser):
+    parser.addoption(
+        "--draws", default="0:80", metavar="FIRST:END", help="the seeds of the differential test"
+    )
+
+
 @pytest.fixture
 def proctor(tmp_path):
     return Proctor(tmp_path)

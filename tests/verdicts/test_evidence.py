@@ -94,6 +94,8 @@ def test_whole_entries_are_judged_by_their_cases(proctor, puppet, tree):
         "passed/a helper fails": [f"A.a run={failing_helper}", "A.b"],
         "passed/a child runs on": ["A.a fork if=child fail", "A.b"],
         "passed/twice": ["A.a", "@exit again"],
+        "passed/twice, first set-up fails": ["A.a", "@setup first=1 fail", "@exit again exit=0"],
+        "passed/no case": ["@main fail", "@exit exit=0"],
         "passed/closes descriptors": ["A.a close", "A.b"],
         "passed/no report": ["A.a", "@main unreported"],
         "passed/plain main": ["A.a", "@start exit=0"],
@@ -118,6 +120,12 @@ def test_a_forked_child_does_not_hide_its_parents_exit(proctor, puppet):
         "failed",
         "passed",
     ]
+
+
+def test_nor_does_it_hide_a_later_exit_of_a_program_without_a_report(proctor, puppet):
+    binary = puppet(["A.forks fork", "A.exits unless=child exit=0", "@main unreported"])
+    run = proctor.run(binary, "-j1")
+    assert (run.statuses["A.forks"], run.statuses["A.exits"]) == ("passed", "failed")
 
 
 def test_a_script_is_opaque(proctor, puppet, tree):

@@ -93,6 +93,8 @@ def _by_evidence(test: Test, outcome: Outcome, trace: Trace, verdict: Verdict) -
         )
     if trace.left_early and (failures or not (test.case and outcome.code == rules.skip_code)):
         return _left_early(test, trace, outcome)
+    if failures and not (trace.cases or outcome.code or _wants_cases(test)):
+        return _unwatched(verdict, "it has no case", ran_no_case=True)
     if failures:
         on_purpose = [] if outcome.code or test.case else [ON_PURPOSE]
         return Verdict(Status.FAILED, "\n".join(failures + on_purpose))
@@ -141,11 +143,16 @@ def _own(test: Test, cases: Cases, ran: list[CaseRun]) -> list[CaseRun]:
     return named or [c for c in ran if not test.is_split and used.comes_along(test.case, c.name)]
 
 
+def _wants_cases(test: Test) -> bool:
+    cases = test.recipe.cases
+    return bool(test.case or (cases and (cases.selection or cases.promised)))
+
+
 def _never_started(test: Test, cases: Cases, verdict: Verdict) -> Verdict:
     title = framework(cases.framework).title
     if test.recipe.is_opaque:
         return _unwatched(verdict, f"nothing of {title} showed through its script")
-    if test.case or cases.selection or cases.promised:
+    if _wants_cases(test):
         return Verdict(Status.FAILED, f"the process exited with code 0, but {title} ran no case")
     return _unwatched(verdict, f"it links {title}, and never started it", ran_no_case=True)
 
@@ -153,7 +160,7 @@ def _never_started(test: Test, cases: Cases, verdict: Verdict) -> Verdict:
 def _without_cases(test: Test, cases: Cases, trace: Trace, verdict: Verdict) -> Verdict:
     if trace.setup_message is not None and verdict.status in GREEN:
         return Verdict(Status.SKIPPED, trace.setup_message)
-    if not (test.case or cases.selection or cases.promised):
+    if not _wants_cases(test):
         return _unwatched(verdict, "it has no case", ran_no_case=True)
     selects = (
         framework(cases.framework).selection_text(cases.selection) if cases.selection else None

@@ -3,6 +3,8 @@
 import re
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from proctor.frameworks.gtest import report
 from proctor.frameworks.gtest.stream import EventParser
 from proctor.model.evidence import Ending, Trace
@@ -11,6 +13,7 @@ from proctor.support.outlets import Testimony
 LOST_CONNECTION = b"stream_result_to: failed to stream to"
 NO_CONNECTION = b"Send() can be called only when there is a connection"
 
+FORKED = "a forked child ran on to the end of the cases"
 CLOSING = b"[==========] "
 FAILED_OUTSIDE = re.compile(rb"(?:\x1b\[m)?(\d+) tests? from .*\n 0 FAILED TESTS\n", re.DOTALL)
 
@@ -34,7 +37,9 @@ class Evidence(EventParser):
         self, events: Trace, written: Trace | None, seen: Testimony, output: bytes
     ) -> Trace:
         if seen.forked:
-            return written or Trace(True, gap="a forked child ran on to the end of the cases")
+            return written or Trace(True, gap=FORKED)
+        if self.forked and written is None:
+            return Trace(True, passed=events.passed, gap=FORKED)
         if written is None:
             return _unconfirmed(events, seen, output)
         if events.passed is None or (events.passed and not events.cases):
@@ -73,8 +78,9 @@ def _failed_outside(written: Trace, last_output: bytes) -> bool:
 def _joined(reports: list[str]) -> Trace | None:
     """A `main` may run its cases twice, and a script several programs."""
     traces = [trace for path in reports if (trace := report.read_trace(Path(path)))]
-    for later in traces[1:]:
-        traces[0].cases += later.cases
-        traces[0].passed = traces[0].passed and later.passed
-        traces[0].teardown_message = traces[0].teardown_message or later.teardown_message
-    return traces[0] if traces else None
+    if len(traces) < 2:
+        return traces[0] if traces else None
+    cases = [case for trace in traces for case in trace.cases]
+    # A `main` that goes on after a failure outside its cases has dealt with it.
+    passed = traces[-1].passed and all(case.ending is not Ending.FAILED for case in cases)
+    return replace(traces[-1], cases=cases, passed=passed)

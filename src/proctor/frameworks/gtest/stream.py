@@ -26,6 +26,9 @@ ASSERTION = re.compile(
 class EventParser(Reader):
     def __init__(self) -> None:
         super().__init__()
+        self.forked = False
+        """A case ended after the program had, so that ending was a forked child's."""
+        self._has_failed = False
         self._unfinished = b""
         self._prefix = "."
         self._message = ""
@@ -80,7 +83,8 @@ class EventParser(Reader):
         elif event == "event=TestProgramEnd":
             self.steps += 1
             # A child that a case forked can end the program too, so a failure stands.
-            self.trace.passed = fields == "passed=1" and self.trace.passed is not False
+            self._has_failed |= fields != "passed=1"
+            self.trace.passed = not self._has_failed
 
     def _part(self, fields: str) -> None:
         part = PART.match(fields[:MAX_LINE])
@@ -107,6 +111,8 @@ class EventParser(Reader):
     def _end_case(self, fields: str) -> None:
         trace = self.trace
         if trace.running is None:
+            self.forked |= trace.passed is not None
+            trace.passed = None
             return
         self.steps += 1
         if fields.startswith("passed=1"):

@@ -1,0 +1,25 @@
+"""Seeded random suites; `--draws FIRST:END` chooses the seeds. See differential.py."""
+
+import os
+import subprocess
+import sys
+
+import pytest
+
+from harness import ROOT
+
+
+@pytest.mark.timeout(0)
+def test_verdicts_agree_with_what_the_cases_did(request):
+    first, end = request.config.getoption("--draws").split(":")
+    done = subprocess.run(
+        [sys.executable, "-m", "verdicts.differential", first, end],
+        env=os.environ | {"PYTHONPATH": os.pathsep.join([str(ROOT / "tests"), *sys.path])},
+        stdin=subprocess.DEVNULL,
+        capture_output=True,
+        text=True,
+        timeout=600 + 3 * (int(end) - int(first)),
+    )
+    right = [f"{seed} right" for seed in range(int(first), int(end))]
+    wrong = [line for line in done.stdout.splitlines() if not line.endswith(" right")]
+    assert done.stdout.splitlines() == right, "\n".join([*wrong, done.stderr])
