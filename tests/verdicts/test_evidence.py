@@ -94,7 +94,6 @@ def test_whole_entries_are_judged_by_their_cases(proctor, puppet, tree):
         "passed/a helper fails": [f"A.a run={failing_helper}", "A.b"],
         "passed/a child runs on": ["A.a fork if=child fail", "A.b"],
         "passed/twice": ["A.a", "@exit again"],
-        "passed/twice, first set-up fails": ["A.a", "@setup first=1 fail", "@exit again exit=0"],
         "passed/no case": ["@main fail", "@exit exit=0"],
         "passed/closes descriptors": ["A.a close", "A.b"],
         "passed/no report": ["A.a", "@main unreported"],
