@@ -17,6 +17,7 @@ def one_case_entries(binary, cases=CASES):
 
 HABITS = {
     "closes descriptors": ["A.a close"],
+    "closes them and writes no report": ["A.b close", "@main unreported"],
     "groups digits": ["@start locale", "A.b sleep=12"],
     "runs its cases twice": ["@exit again"],
     "lets a child run on": ["A.a fork"],
