@@ -37,6 +37,8 @@ def clean_environment(**changes):
     }
     # Compiling proctor anew for each call would take most of the tests' time.
     kept.pop("PYTHONDONTWRITEBYTECODE", None)
+    # A crash's rerun under gdb takes a second, and would show in the ledgers.
+    kept["PROCTOR_NO_STACKS"] = "1"
     return {name: str(value) for name, value in (kept | changes).items() if value is not None}
 
 

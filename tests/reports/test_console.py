@@ -105,7 +105,7 @@ def test_how_much_is_shown(proctor, tree, flags, passing_line, passing_output, f
     folder = tree("add_test(good echo fine)", 'add_test(bad sh -c "echo broken; exit 1")')
     shown = proctor.run(folder, *flags).stdout
     assert ("PASSED  good" in shown) == passing_line
-    assert (shown.count("  | fine"), shown.count("  | broken")) == (passing_output, failing_output)
+    assert (shown.count(" | fine"), shown.count(" | broken")) == (passing_output, failing_output)
 
 
 def test_flaky_tests_leaks_and_isolated_cases_are_named(proctor, puppet, tree):

@@ -1,5 +1,6 @@
 """Where the time went, and which flag would save the most."""
 
+import json
 import re
 
 import pytest
@@ -83,11 +84,22 @@ def test_tests_that_took_turns_gain_from_warm_starts_and_not_from_more_workers()
     assert best_saving(report)[:2] == ("--warm 2", pytest.approx(198))
 
 
-def test_a_long_whole_entry_is_named_on_the_page(proctor, puppet, tree, show):
+def test_a_long_whole_entry_gets_a_line_on_the_console(proctor, puppet, tree, tmp_path, show):
     binary = puppet([f"A.case{n} sleep=100" for n in range(8)])
     run = proctor.run(tree(f"add_test(whole {binary})"), "-j4", "--html", "report.html")
     assert "could save" not in run.output
     expect(show().locator("#advice")).to_contain_text(re.compile("^--split .* whole ran 8 cases"))
+
+    slow = run.report
+    slow["run"]["duration"] = 400
+    slow["processes"][0] |= {"start": 0, "end": 400, "startup": 0}
+    (tmp_path / "slow.json").write_text(json.dumps(slow))
+    lines = proctor("report", "slow.json").stdout.splitlines()
+    assert lines[-2] == (
+        "--split could save about 5 min 0 s of 6 min 40 s: "
+        "whole ran 8 cases in one process, for 6 min 40 s."
+    )
+    assert "--split" not in proctor("report", "slow.json", "-q").stdout
 
 
 def test_an_entry_that_must_stay_whole_gets_no_such_advice(proctor, puppet, tree, tmp_path):

@@ -7,6 +7,7 @@ import sys
 from importlib import import_module
 from typing import Any
 
+from proctor.cli import ctest_flags
 from proctor.cli.settings_file import with_settings
 from proctor.execution.guard import guarded
 from proctor.model.errors import ExitCode, Interrupted, ProctorError
@@ -26,7 +27,8 @@ def dispatch(command: str, flags: dict[str, Any]) -> int:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
-    if command in READ_ONLY_COMMANDS:
+    # A debugger needs the terminal, which a guarded process has given up.
+    if command in READ_ONLY_COMMANDS or command == "debug":
         return _execute(command, flags)
     return guarded(lambda: _execute(command, flags))
 
@@ -35,6 +37,8 @@ def _execute(command: str, flags: dict[str, Any]) -> int:
     try:
         module = import_module(f"proctor.cli.{command}")
         try:
+            if command in ctest_flags.COMMANDS:
+                flags = ctest_flags.expanded(flags)
             flags = with_settings(command, flags)
         except ProctorError:
             if command in ("run", "merge"):

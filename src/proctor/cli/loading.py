@@ -51,6 +51,10 @@ def load(settings: Settings, notices_to: TextIO) -> list[Target]:
     if settings.origin.found_file and not settings.reporting.quiet:
         messages.write(notices_to, _header(settings) + "\n")
     targets = load_targets(settings)
+    if settings.execution.schedule_random:
+        from proctor.planning.shuffling import shuffle
+
+        shuffle(targets, settings.execution.schedule_random_seed)
     for target in targets:
         if target.refusal:
             raise target.refusal

@@ -2,7 +2,7 @@
 
 import sys
 
-from proctor.cli import parser
+from proctor.cli import ctest_flags, parser
 
 # Their values are options for another program, so they start with a dash.
 PASS_THROUGH_FLAGS = ("--mpi-args", "--slurm-args", "--test-name", "--suite-name", "--gtest_filter")
@@ -12,7 +12,9 @@ def main(argv: list[str] | None = None) -> int:
     argv = sys.argv[1:] if argv is None else argv
     command = parser.top_parser().parse_args(argv[:1]).command
     own, passed_on = _split_at_dashes(argv[1:])
-    arguments = vars(parser.command_parser(command).parse_intermixed_args(_join_values(own)))
+    reader = parser.command_parser(command)
+    words = ctest_flags.respelled(_join_values(own), reader)
+    arguments = vars(reader.parse_intermixed_args(words))
     if named := arguments.pop("named_targets", None):
         arguments["targets"] = [*arguments["targets"], *named]
 

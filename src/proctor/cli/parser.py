@@ -3,6 +3,7 @@
 import argparse
 
 from proctor import __version__
+from proctor.cli import ctest_flags
 from proctor.settings import values
 
 EXAMPLES = """\
@@ -27,6 +28,7 @@ COMMANDS = {
     "merge": "join the results of shards into one report",
     "history": "show flaky, slow, newly slower and newly failing tests",
     "bisect": "find the earlier cases that make a case fail",
+    "debug": "run one test under a debugger",
     "doctor": "show which tools, GPUs, MPI and Slurm are found, and how to get the rest",
 }
 
@@ -150,6 +152,8 @@ def _execution(parser: argparse.ArgumentParser) -> None:
     add("--stop-time", type=values.time_of_day, metavar="HH:MM", help="the same, as a time of day")
     add("--resume", action="store_true", help="finish the last run of this command")
     add("--dry-run", action="store_true", help="print the commands and variables; run no test")
+    add("--wrapper", metavar="COMMAND", help="goes before each test's program, as valgrind does")
+    add("--no-stacks", action="store_true", help="do not run a crashed test again under gdb")
     add("--coverage-report", action="store_true", help="collect and report LLVM coverage")
 
 
@@ -243,23 +247,26 @@ def _bisect(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--timeout", type=values.seconds, metavar="SECONDS", help="for each case")
 
 
+def _debug(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("name", metavar="NAME", help="the name or id of a test")
+    add("--debugger", metavar="COMMAND", help="with its options (gdb, else rocgdb, else lldb)")
+    add("--all-ranks", action="store_true", help="a debugger on each MPI rank, not only on rank 0")
+    add("--gpus", metavar="auto|0,1,...", help="give it its devices from these")
+    add("--resource-spec-file", metavar="FILE", help="CTest's resource spec")
+
+
 ARGUMENTS = {
-    "run": (
-        _targets,
-        _selection,
-        _execution,
-        _gates,
-        _resources,
-        _reports,
-        _state,
-        _run,
-        _suite_config,
-    ),
-    "list": (_list, _targets, _selection, _state, _suite_config),
-    "check": (_targets, _state, _suite_config),
+    "run": (_targets, _selection, _execution, _gates, _resources, _reports, _state, _run,
+            ctest_flags.add_preset, ctest_flags.add_selection, ctest_flags.add_running,
+            _suite_config),
+    "list": (_list, _targets, _selection, _state, ctest_flags.add_preset,
+             ctest_flags.add_selection, _suite_config),
+    "check": (_targets, _state, ctest_flags.add_preset, _suite_config),
+    "debug": (_debug, _targets, _state, ctest_flags.add_preset, _suite_config),
     "report": (_report, _reports, _state),
     "merge": (_merge, _gates, _reports, _state),
     "history": (_history, _state),
     "bisect": (_bisect, _state),
     "doctor": (_targets, _state),
-}
+}  # fmt: skip

@@ -6,6 +6,7 @@ from pathlib import Path
 from threading import Thread
 
 from proctor.cli import loading
+from proctor.cli.ctest_modes import in_ctest_modes
 from proctor.frameworks.gtest import inherited
 from proctor.model.errors import ExitCode, ProctorError
 from proctor.model.results import RunInfo, make_report
@@ -15,6 +16,7 @@ from proctor.sources.target import Target
 from proctor.support import messages
 
 
+@in_ctest_modes
 def execute(flags: Layer) -> int:
     remove_old_reports(flags)
     hooks = {"runs_hooks": not flags.get("dry_run")}

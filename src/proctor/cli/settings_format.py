@@ -21,7 +21,7 @@ if sys.version_info >= (3, 11):
 else:
     import tomli as tomllib
 
-NO_DEFAULTS = ("help", "settings_file", "profile", "only", "resume")
+NO_DEFAULTS = ("help", "settings_file", "profile", "only", "resume", "preset", "show_only")
 READ_PATHS = ("test-dir", "config", "components", "categories", "timings", "resource-spec-file")
 """These are relative to the file. What a run writes is relative to the current folder."""
 RIVALS = ({"retries", "repeat"}, {"quiet", "verbose"}, {"targets", "configs"})

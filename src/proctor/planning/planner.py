@@ -54,7 +54,7 @@ class Planner:
         self._policies = policies
         wanted = set(asked.only) if asked.only else None if failed is None else set(failed)
         suites = {suite for suite in (failed or {}).values() if suite}
-        self._selector = Selector(asked, wanted, suites)
+        self._selector = Selector(asked, wanted, suites, targets)
         self._missing = Missing({} if asked.only else failed or {}, targets)
         self._brings_dependencies = wanted is not None
         self._depended_on = {entry for t in targets for e in t.tests for entry in e.links.depends}

@@ -2,11 +2,12 @@
 
 import time
 from collections import Counter
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 from proctor.model.results import Result
-from proctor.model.test import FAILURES, Status
+from proctor.model.test import FAILURES, Status, Test
 from proctor.reports import terminal
 from proctor.reports.logs import read_excerpt, shorten
 from proctor.reports.outcome import details_of, never_started, totals
@@ -14,6 +15,7 @@ from proctor.reports.text import counted, headline, one_line, printable, span
 from proctor.settings.parts import Reporting
 
 if TYPE_CHECKING:
+    from proctor.reports.following import Follower
     from proctor.reports.live import LiveView
 
 SMALL_RUN = 200
@@ -23,7 +25,6 @@ FAILURE_LINES = 500
 UNSTARTED_LINES = 10
 LOG_BYTES = 64_000
 LOG_LINES = 100
-VERBOSE_LOG_BYTES = 4_000_000
 LIVE_AFTER = 0.3
 """A shorter run does not pay for loading the progress bar."""
 FIRST_SIGN_OF_LIFE = 10.0
@@ -53,6 +54,7 @@ class Console:
         self._counts: Counter[Status] = Counter()
         self._provisional: dict[str, Status] = {}
         self._shown_logs: set[str] = set()
+        self._followers: dict[int, Follower] = {}
         self._lines_left = {False: FAILURE_LINES, True: UNSTARTED_LINES}
 
     def start(self, total: int, jobs: int) -> None:
@@ -63,6 +65,18 @@ class Console:
     def expect(self, more: int) -> None:
         """A fresh listing has changed the total."""
         self._total += more
+
+    def follow(self, number: int, label: str, tests: Sequence[Test]) -> None:
+        """This process is about to start."""
+        if self._verbose:
+            from proctor.reports.following import Follower
+
+            self._followers[number] = Follower(self._folder, number, label, tests)
+            self._print([self._followers[number].opening])
+
+    def unfollow(self, number: int) -> None:
+        if follower := self._followers.pop(number, None):
+            self._print(follower.read(to_the_end=True))
 
     def results(self, results: list[Result]) -> None:
         results = self._count(results)
@@ -84,7 +98,7 @@ class Console:
             self._print([self._line(word, result, self._done), *self._output(result)])
 
     def show_log(self, title: str, log: str | None) -> None:
-        if not self._quiet:
+        if not (self._quiet or self._verbose):
             self._print([one_line(title), *self._log_once(log)])
 
     def note(self, text: str) -> None:
@@ -92,6 +106,7 @@ class Console:
             self._print([printable(text)])
 
     def progress(self, running: list[Running], ended: int, seconds_left: float | None) -> None:
+        self._print([lines for follower in self._followers.values() for lines in follower.read()])
         elapsed = time.monotonic() - self._began
         if self._quiet or elapsed < (LIVE_AFTER if self._on_terminal else self._next_sign_of_life):
             return
@@ -161,7 +176,7 @@ class Console:
         return f"[{done:>{len(total)}}/{total}]"
 
     def _output(self, result: Result) -> list[str]:
-        if self._verbose or (self._output_on_failure and result.status in FAILURES):
+        if self._output_on_failure and result.status in FAILURES and not self._verbose:
             return self._log_once(result.log)
         return []
 
@@ -169,8 +184,6 @@ class Console:
         if log is None or log in self._shown_logs:
             return []
         self._shown_logs.add(log)
-        if self._verbose:
-            return terminal.quoted(read_excerpt(self._folder / log, VERBOSE_LOG_BYTES))
         return terminal.quoted(shorten(read_excerpt(self._folder / log, LOG_BYTES), LOG_LINES))
 
     def _print(self, lines: list[str]) -> None:

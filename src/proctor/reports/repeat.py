@@ -11,6 +11,7 @@ KEPT = (
     "slurm", "slurm_args", "system", "build_dir", "mpi_args", "jobs_per_gpu", "state_dir",
     "no_build", "mpich", "skip_mpi_check", "skip_unavailable", "settings_file", "profile", "arch",
     "gpus_per_test",
+    "preset", "wrapper", "test_action",
 )  # fmt: skip
 
 

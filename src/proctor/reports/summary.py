@@ -99,6 +99,8 @@ class _Summary:
             yield f"  attached: {self._path(attachment)}"
         if details.repeat:
             yield f"  repeat: {one_line(details.repeat)}"
+        if details.command:
+            yield f"  plain:  {one_line(details.command)}"
 
     def _unstarted(self) -> Iterator[str]:
         causes = group_by_cause(filter(never_started, self._failed), self._report.run.folder)

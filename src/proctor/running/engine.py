@@ -17,7 +17,7 @@ from proctor.model.test import Obstacle, Role, Status, Test
 from proctor.model.work import Batch, ListCases, Purpose, Work
 from proctor.planning.identity import Stamps
 from proctor.reports.console import Running
-from proctor.running import artifacts
+from proctor.running import artifacts, load
 from proctor.running.fixtures import Fixtures
 from proctor.running.jobs import JobMaker
 from proctor.running.processes import process_of
@@ -68,6 +68,7 @@ class Engine:
             parts.resolve,
         )
         self.stops = Stopping(asked)
+        self._test_load = asked.test_load
         self._clock = clock
         state = parts.recorder.state
         self._epoch = clock() - state.run.duration
@@ -93,7 +94,7 @@ class Engine:
                 self._land(outcome)
             if self.signal or self.stops.is_late():
                 self._stop()
-            if outcomes or lost:
+            if outcomes or lost or self._test_load:
                 self._fill()
             if self._clock() >= self._next_look:
                 self._look()
@@ -106,10 +107,16 @@ class Engine:
         while not self._is_abandoned:
             if blocked := self._scheduler.take_blocked():
                 self._turn_away(blocked)
+            elif self._is_overloaded():
+                return
             elif launch := self._scheduler.next(self._clock()):
                 self._start(launch)
             else:
                 return
+
+    def _is_overloaded(self) -> bool:
+        ages = (self._clock() - flight.started for flight in self._flights.values())
+        return bool(self._test_load) and not load.has_room(self._test_load, [*ages])
 
     def _start(self, launch: Launch) -> None:
         work = launch.work
@@ -123,6 +130,7 @@ class Engine:
             if surplus:
                 self._scheduler.requeue(Batch(surplus, work.purpose))
             self.stamps.check(work.first)
+            self._recorder.console.follow(job.number, job.label, work.tests)
         self._fixtures.start(work.first)
         self._flights[job.number] = _Flight(launch, job, self._clock())
         self._backend.start(job, launch.grant)
@@ -164,6 +172,7 @@ class Engine:
         if isinstance(work, ListCases):
             self._reconcile(work, outcome)
             return
+        self._recorder.console.unfollow(outcome.number)
         first = work.first
         self.stamps.check(first)
         if flight.job.keeps_children:

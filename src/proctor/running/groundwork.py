@@ -5,6 +5,7 @@ from __future__ import annotations
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from proctor.model.errors import NothingSelected
 from proctor.model.test import ALL_GPUS, Environment, Needs, Test
 from proctor.planning.listings import Listings
 from proctor.planning.planner import Plan, Planner, Preparer
@@ -40,13 +41,27 @@ class Groundwork:
         lessons = Lessons(self.memory.isolated, self.memory.companions)
         self.policies = Policies(settings.execution, lessons)
         self.planner = Planner(targets, asked, self.policies, listings, self._last_failed(past))
+        self._wrap: Preparer = lambda _, tests: tests
+        if settings.execution.wrapper or settings.execution.test_action:
+            from proctor.planning.wrapping import Wrapping
+
+            self._wrap = Wrapping(settings.execution, targets).apply
 
     def plan(self, prepare: Preparer = lambda _, tests: tests, *, relists: bool = False) -> Plan:
-        return self.planner.plan(prepare, self._settings.sources.arguments, relists=relists)
+        plan = self.planner.plan(
+            lambda target, tests: self._wrap(target, prepare(target, tests)),
+            self._settings.sources.arguments,
+            relists=relists,
+        )
+        wants_tests = self._settings.selection.no_tests == "error" and not plan.shard
+        if wants_tests and all(test.is_disabled for test in plan.tests):
+            raise NothingSelected("every selected test is disabled, and --no-tests is error")
+        return plan
 
     def resolve(self, test: Test) -> Test:
         """Finds the command of a test that had none when it was planned."""
-        return self.policies.for_resolved(self.planner.target_of[test.entry].resolve(test))
+        target = self.planner.target_of[test.entry]
+        return self.policies.for_resolved(self._wrap(target, [target.resolve(test)])[0])
 
     def _last_failed(self, past: RunState | None) -> dict[str, str | None] | None:
         """What --last-failed selects, as `Planner` takes it. None if it was not asked for."""

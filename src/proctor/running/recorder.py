@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from proctor.judging.ledger import Decision
+from proctor.launchers.shell import shell_line, with_causes
 from proctor.model.results import Process, Result, amended
 from proctor.model.test import FAILURES, Status, Test
 from proctor.reports.console import Console
@@ -12,6 +13,9 @@ from proctor.state.history import Memory
 from proctor.state.journal import Journal
 from proctor.state.records import Amended, Judged, Record, Suspicion
 from proctor.state.run_state import RunState
+
+MOST_PLAIN_COMMANDS = 1000
+"""With its variables, each may take kilobytes of a report."""
 
 
 class Recorder:
@@ -26,6 +30,8 @@ class Recorder:
         self.state = state
         self.console = console
         self.startups: dict[str, float] = {}
+        self.crashed: list[Test] = []
+        self._plain_commands = 0
         self.folder = journal.folder
         self.sync = journal.sync
         self._journal = journal
@@ -48,6 +54,9 @@ class Recorder:
         self._gpus.update((one.number, one.gpus) for one in processes if one.gpus)
         passed, results = Status.PASSED, decision.results
         results = [r if r.status is passed and not r.details else self._told(r) for r in results]
+        if decision.failed:
+            failed = {test.id: test for test in decision.failed}
+            results = [self._of_failed(failed[r.id], r) if r.id in failed else r for r in results]
         if owners := {test.id: test.attachments for test in decision.ended if test.attachments}:
             results = [
                 with_attachments(self.folder, owners[r.id], r) if r.id in owners else r
@@ -62,6 +71,21 @@ class Recorder:
             if test.is_preflight and (result := self.state.results.get(test.id)):
                 self.console.show_log(f"Preflight test {test.name}:", result.log)
         self.state.run.warnings += decision.warnings
+
+    def amend(self, result: Result) -> None:
+        """Replace a result that has been shown, with the same verdict."""
+        self.state.apply(Judged([result]))
+        self._journal.add(Judged([result]))
+
+    def _of_failed(self, test: Test, result: Result) -> Result:
+        if result.status is Status.CRASHED:
+            self.crashed.append(test)
+        if not (result.attempts and test.recipe.command.argv):
+            return result
+        self._plain_commands += 1
+        if self._plain_commands > MOST_PLAIN_COMMANDS:
+            return result
+        return amended(result, command=shell_line(with_causes(test, result)))
 
     def _told(self, result: Result) -> Result:
         if result.status in FAILURES and result.process in self._gpus:

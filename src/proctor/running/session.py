@@ -169,6 +169,13 @@ class Session:
             finally:
                 recorder.console.stop()
                 recorder.take(judge.close())
+            if recorder.crashed and not asked.no_stacks:
+                from proctor.running.crashes import Crashes
+
+                crashes = Crashes(
+                    backend, capacity, recorder, lambda: engine.signal or engine.stops.is_late()
+                )
+                crashes.add_stacks()
         info.errors += (
             f"{path} was replaced while its tests ran, so no one build has passed them. Run them "
             "again; if a test is meant to build it, let the later ones depend on that test"

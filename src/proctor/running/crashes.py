@@ -1,0 +1,138 @@
+"""The stack of a crash, from a rerun under gdb, which comes after all verdicts and changes none."""
+
+import os
+import re
+import shutil
+import time
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from pathlib import Path
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from proctor.backends.base import Backend
+from proctor.execution.jobs import Job
+from proctor.execution.output import log_name
+from proctor.launchers.added import inside, is_own_program
+from proctor.launchers.commands import selection_of
+from proctor.launchers.listing import framework_of
+from proctor.launchers.shell import with_causes
+from proctor.model.evidence import Outcome
+from proctor.model.results import NO_DETAILS, Result
+from proctor.model.test import Limit, Recipe, Rules, Status, Test, Wrapper
+from proctor.running.recorder import Recorder
+from proctor.scheduling.capacity import Capacity
+
+DEBUGGERS = ("gdb", "rocgdb")
+MOST_RERUNS = 3
+TIME_LIMIT = 30.0
+"""For all reruns together."""
+SLOWEST_TEST = 10.0
+FRAMES = 30
+SIGNAL = re.compile(r"was ended by (SIG(?:SEGV|BUS|ABRT|FPE|ILL|TRAP|SYS))")
+MARK = "[proctor: stack]"
+STACK = re.compile(re.escape(MARK).encode() + rb"\n((?:#\d+ .*\n)+)")
+
+
+class Crashes(Struct):
+    backend: Backend
+    capacity: Capacity
+    recorder: Recorder
+    must_stop: Callable[[], object]
+
+    def add_stacks(self) -> None:
+        debugger = next(filter(None, map(shutil.which, DEBUGGERS)), None)
+        if debugger is None:
+            return
+        state, deadline = self.recorder.state, time.monotonic() + TIME_LIMIT
+        numbers = max(process.number for process in state.processes) + 1
+        reruns = zip(range(numbers, numbers + MOST_RERUNS), self._fit(), strict=False)
+        for number, (test, result, signal) in reruns:
+            if self.must_stop() or time.monotonic() >= deadline:
+                return
+            self.recorder.console.note(f"Running {test.name} under gdb for its stack")
+            outcome = self._run(_job(number, test, result, (debugger, *_script(signal))), deadline)
+            if outcome and not outcome.refusal:
+                self._add(result, self._stack(outcome))
+
+    def _fit(self) -> Iterator[tuple[Test, Result, str]]:
+        """A fixture is gone by now, and a sanitizer or valgrind has printed a stack of its own."""
+        for test in self.recorder.crashed:
+            result, links = self.recorder.state.results[test.id], test.links
+            signal = SIGNAL.search(result.message)
+            launchers = test.recipe.command.launchers
+            if (
+                result.status is Status.CRASHED
+                and signal
+                and result.duration <= SLOWEST_TEST
+                and not (links.requires or links.sets_up or links.cleans_up)
+                and not (result.details or NO_DETAILS).sanitizer
+                and not any(isinstance(one, Wrapper) and one.is_added for one in launchers)
+                and is_own_program(test.recipe)
+            ):
+                yield test, result, signal[1]
+
+    def _run(self, job: Job, deadline: float) -> Outcome | None:
+        grant = self.capacity.acquire(job.recipe.needs, set())
+        if grant is None:
+            return None
+        job.env += grant.claims[0].env
+        self.backend.start(job, grant)
+        while not (outcomes := self.backend.wait(0.05)):
+            if self.must_stop() or time.monotonic() >= deadline:
+                self.backend.cancel(job.number)
+        self.capacity.release(grant)
+        return outcomes[0]
+
+    def _stack(self, outcome: Outcome) -> bytes:
+        """The rerun's own log goes, lest it pass for that of an attempt."""
+        output = b""
+        if outcome.log:
+            with suppress(OSError):
+                output = (self.recorder.folder / outcome.log).read_bytes()
+                (self.recorder.folder / outcome.log).unlink()
+        if found := STACK.search(output):
+            return b"its stack, from a rerun under gdb]\n" + found[1]
+        if outcome.stop:
+            return b"no stack, since its rerun under gdb was cut short]\n"
+        if b"ptrace" in output:
+            return b"no stack, since this machine does not let gdb trace a process]\n"
+        return b"no stack, since it did not crash again under gdb]\n"
+
+    def _add(self, result: Result, stack: bytes) -> None:
+        log = result.log or log_name(result.process or 0, result.name)
+        with suppress(OSError), open(Path(self.recorder.folder, log), "ab") as file:
+            title = b"[proctor: %s: " % result.name.encode(errors="replace")
+            file.write(b"\n" * bool(result.log) + title + stack)
+            if not result.log:
+                self.recorder.amend(replace(result, log=log))
+
+
+def _script(signal: str) -> list[str]:
+    settings = (
+        "auto-load off",
+        "disable-randomization off",
+        "width 0",
+        "print frame-info location",
+    )
+    steps = (
+        "handle all nostop noprint pass", f"handle {signal} stop print", "run",
+        f"echo \\n{MARK}\\n", f"backtrace {FRAMES}",
+    )  # fmt: skip
+    return [
+        "-nx", "-batch", *(word for one in settings for word in ("-iex", f"set {one}")),
+        *(word for step in steps for word in ("-ex", step)), "--args",
+    ]  # fmt: skip
+
+
+def _job(number: int, test: Test, result: Result, debugger: tuple[str, ...]) -> Job:
+    recipe, command = test.recipe, test.recipe.command
+    if recipe.cases:
+        # If it passes this time, it must not leave a green report.
+        command = framework_of(recipe).without_own_report(command)
+    command = replace(inside(command, Wrapper(debugger)), inherits_stdin=False)
+    selection, _ = selection_of(with_causes(test, result))
+    env = ("SHELL", "/bin/sh"), ("DEBUGINFOD_URLS", ""), ("LLVM_PROFILE_FILE", os.devnull)
+    plain = Recipe(command, recipe.needs, Rules(), cases=recipe.cases)
+    return Job(number, f"{test.name}-stack", plain, Limit(0.0), selection, env=env)
