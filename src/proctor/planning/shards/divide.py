@@ -27,9 +27,7 @@ CASE_OVERHEAD = 100
 LONGEST_SECONDS = 1e7
 DWARFING_SHARE = 1.5
 SHORTEST_TO_DWARF = 1_000_000
-DRIVER_ADVICE = (
-    "If a script starts a GoogleTest binary, mark it with `driver: true` in a --components file"
-)
+DRIVER_ADVICE = "If it is a script that starts GoogleTest, give it the override driver = true"
 
 
 class _Piece(NamedTuple):

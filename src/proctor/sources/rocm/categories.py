@@ -21,7 +21,7 @@ def load(path: Path, settings: Settings, ids: Ids, suite: str | None) -> Target:
     target = binary.load(path, ids, suite=suite)
     [bare] = target.tests
     target.mistakes += file.mistakes
-    blocks = _blocks_for_this_gpu(file.gpu_blocks)
+    blocks = _blocks_for_this_gpu(file.gpu_blocks, settings)
     target.tests = [
         _entry(bare, ids.make(bare.suite, category.name), category, blocks, file.env)
         for category in file.categories
@@ -29,9 +29,9 @@ def load(path: Path, settings: Settings, ids: Ids, suite: str | None) -> Target:
     return target
 
 
-def _blocks_for_this_gpu(blocks: list[GpuBlock]) -> list[GpuBlock]:
+def _blocks_for_this_gpu(blocks: list[GpuBlock], settings: Settings) -> list[GpuBlock]:
     labels = {label for block in blocks for label in block.labels}
-    fitting = [name for name in tiers.architectures(labels) if GPU_LABEL + name in labels]
+    fitting = [name for name in tiers.architectures(labels, settings) if GPU_LABEL + name in labels]
     return [block for block in blocks if fitting and _covers(block.architecture, fitting[0])]
 
 

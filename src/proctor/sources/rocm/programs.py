@@ -11,11 +11,11 @@ from proctor.model.errors import ProctorError
 from proctor.model.test import Cases, Command, Environment, Ids, Limit, Recipe, Role, Test
 from proctor.sources.rocm.conventions import Conventions
 from proctor.sources.rocm.places import Places
-from proctor.sources.rocm.presets import Program
+from proctor.sources.rocm.presets import Facts, Program
 from proctor.sources.target import Target
 
 
-def load(places: Places, ids: Ids, suite: str, habits: Conventions) -> Target:
+def load(places: Places, ids: Ids, suite: str, habits: Conventions, facts: Facts) -> Target:
     project, env = places.project, places.environment()
     target = Target(str(places.path("tests")), [])
     for name, program in project.tests.items():
@@ -24,7 +24,8 @@ def load(places: Places, ids: Ids, suite: str, habits: Conventions) -> Target:
     if project.pytest_categories:
         from proctor.sources.rocm import pytest_categories
 
-        file = pytest_categories.read(places.fill(project.pytest_categories), places, _python(env))
+        host = pytest_categories.Host(_python(env), places.fill("{rocm}"), facts("arch"))
+        file = pytest_categories.read(places.fill(project.pytest_categories), host)
         target.mistakes += file.mistakes
         for run in file.runs:
             recipe = _pytest(run.arguments, file.folder, env + file.env, run.timeout)

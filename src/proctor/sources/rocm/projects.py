@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from proctor.model.errors import ProctorError
 from proctor.model.test import Ids, Obstacle, Role, Status, Test
+from proctor.settings import architecture
 from proctor.settings.parts import Settings
 from proctor.sources.rocm import tiers
 from proctor.sources.rocm.conventions import Conventions
@@ -19,11 +20,11 @@ from proctor.sources.target import Target
 DEFAULT_ROCM_PATH = "/opt/rocm"
 
 
-def facts(tier: str) -> Facts:
+def facts(tier: str, settings: Settings) -> Facts:
     @cache
     def fact(subject: str) -> str:
         if subject == "arch":
-            return tiers.architecture()
+            return "".join(architecture.names(settings.origin.arch)[:1])
         return tier.lower() if subject == "tier" else os.environ.get(subject, "")
 
     return fact
@@ -37,7 +38,7 @@ def load_payload(
     rocm = Path(os.path.realpath(os.getenv("ROCM_PATH") or DEFAULT_ROCM_PATH))
     rocm_bin = Path(os.path.realpath(os.getenv("ROCM_BIN_DIR") or rocm / "bin"))
     known = {"prefix": folder.parents[2], "rocm": rocm, "rocm_bin": rocm_bin, "tests": folder}
-    places = Places(name, presets.payload(name, facts(tier)), {**known, "tier": tier})
+    places = Places(name, presets.payload(name, facts(tier, settings)), {**known, "tier": tier})
     return load(places, settings, ids, suite, habits)
 
 
@@ -46,7 +47,7 @@ def load(places: Places, settings: Settings, ids: Ids, suite: str, habits: Conve
     if project.names_its_tests:
         from proctor.sources.rocm import programs
 
-        target = programs.load(places, ids, suite, habits)
+        target = programs.load(places, ids, suite, habits, facts("", settings))
     else:
         from proctor.sources.ctest import load as ctest
 

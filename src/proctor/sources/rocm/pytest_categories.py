@@ -6,9 +6,8 @@ from typing import NamedTuple
 
 from proctor.frameworks.pytest.framework import WORKERS_FLAG
 from proctor.model.test import Environment
-from proctor.sources.rocm import nodes, tiers
+from proctor.sources.rocm import nodes
 from proctor.sources.rocm.nodes import Node
-from proctor.sources.rocm.places import Places
 from proctor.support import tools
 
 RUN_KEYS = (
@@ -16,6 +15,12 @@ RUN_KEYS = (
     "name", "labels", "description",
 )  # fmt: skip
 TARGET = "{AMDGPU_TARGETS}"
+
+
+class Host(NamedTuple):
+    python: str
+    rocm: str
+    architecture: str
 
 
 class Run(NamedTuple):
@@ -33,9 +38,9 @@ class CategoryFile(NamedTuple):
     mistakes: list[str]
 
 
-def read(path: str, places: Places, python: str) -> CategoryFile:
+def read(path: str, host: Host) -> CategoryFile:
     top = nodes.load(path)
-    reader = _Reader(top.at("execution_settings"), os.path.dirname(path), places, python)
+    reader = _Reader(top.at("execution_settings"), os.path.dirname(path), host)
     runs: list[Run] = []
     for category, node in top.at("test_categories").members().items():
         parts = {
@@ -49,13 +54,11 @@ def read(path: str, places: Places, python: str) -> CategoryFile:
 
 
 class _Reader:
-    def __init__(self, settings: Node, folder: str, places: Places, python: str) -> None:
+    def __init__(self, settings: Node, folder: str, host: Host) -> None:
         self.folder = os.path.abspath(folder)
         self.mistakes: list[str] = []
         self._settings = settings
-        self._python = python
-        self._rocm = str(places.path("rocm"))
-        self._family = tiers.architecture()
+        self._python, self._rocm, self._family = host
         self._target = os.getenv("AMDGPU_TARGETS", "").split(",")[0].strip() or self._family
 
     def environment(self) -> Environment:

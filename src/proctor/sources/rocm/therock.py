@@ -50,7 +50,7 @@ def _places(settings: Settings, presets: Presets) -> Places:
     name = _required("TEST_COMPONENT", "the job's name, such as rocblas")
     rocm_bin = Path(os.path.realpath(_required("THEROCK_BIN_DIR", "ROCm's bin folder")))
     tier = tiers.asked_for(settings, presets.component(name).default_tier)
-    project = presets.component(name, projects.facts(tier))
+    project = presets.component(name, projects.facts(tier, settings))
     build = Path(settings.building.build_dir or f"build/{name}-test").absolute()
     known = {"prefix": rocm_bin.parent, "rocm": rocm_bin.parent, "rocm_bin": rocm_bin}
     places = Places(name, project, {**known, "build": build, "tier": tier})

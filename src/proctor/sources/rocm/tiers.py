@@ -49,7 +49,7 @@ def restrict(
 ) -> None:
     """Make the tier's entries the targets' default selection. An empty tier is never green."""
     labels = labels_of(targets)
-    fits = architectures(labels)
+    fits = architectures(labels, settings)
     excluding = {f"{tier}_exclude", *([f"{tier}_therock_ci_exclude"] if therock else [])}
     empty = []
     for target in targets:
@@ -91,23 +91,15 @@ def pin(targets: list[Target], tier: str, settings: Settings) -> None:
         target.pins["--tier"] = tier
 
 
-def architecture() -> str:
-    """The job's family, such as gfx94X, else that of this machine's GPUs, else nothing."""
-    if families := _families():
-        return families[0]
-    from proctor.support import gpus
-
-    return "".join(gpus.architectures()[:1])
+def _families(settings: Settings) -> list[str]:
+    named = settings.origin.arch or os.getenv("AMDGPU_FAMILIES", "")
+    return list(dict.fromkeys(re.findall("gfx[0-9A-Za-z]+", named)))
 
 
-def _families() -> list[str]:
-    return list(dict.fromkeys(re.findall("gfx[0-9A-Za-z]+", os.getenv("AMDGPU_FAMILIES", ""))))
-
-
-def architectures(labels: Collection[str]) -> list[str]:
-    """The names that fit AMDGPU_FAMILIES, best first: gfx1151, gfx115X, gfx11X."""
+def architectures(labels: Collection[str], settings: Settings) -> list[str]:
+    """The names that fit --arch or AMDGPU_FAMILIES, best first: gfx1151, gfx115X, gfx11X."""
     labelled = _labelled_architectures(sorted(labels))
-    families = _families()
+    families = _families(settings)
     if not labelled or not families:
         return []
     first, stem = families[0], families[0].removesuffix("X")
