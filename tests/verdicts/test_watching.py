@@ -17,6 +17,7 @@ def one_case_entries(binary, cases=CASES):
 
 HABITS = {
     "closes descriptors": ["A.a close"],
+    "closes them and writes no report": ["A.b close", "@main unreported"],
     "groups digits": ["@start locale", "A.b sleep=12"],
     "runs its cases twice": ["@exit again"],
     "lets a child run on": ["A.a fork"],
@@ -31,7 +32,8 @@ def test_an_odd_program_gets_its_true_verdicts_in_each_shape(proctor, puppet, tr
     script = [f"{place} {step}" for place, step in steps.items()]
     folder = tree(*one_case_entries(puppet(script, "entries")), entry("split", puppet(script)))
     run = proctor.run(folder, puppet(script, "bare"), "--split", "-j1")
-    found = Counter((test["name"], test["status"]) for test in run.report["tests"])
+    assert run.code == (outcome == "failed")
+    found = Counter((t["name"], t["status"]) for t in run.report["tests"] if t["name"] in CASES)
     assert found == {("A.a", "passed"): 3, ("A.b", "passed"): 3, ("B.a", outcome): 3}
 
 

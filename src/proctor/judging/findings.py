@@ -117,7 +117,7 @@ def _read_batch(batch: Batch, outcome: Outcome) -> Findings:
     reader.read_cases(trace)
     if interrupted:
         return reader.findings()
-    if trace.gap and (trace.passed is None or not trace.cases):
+    if trace.gap and (trace.passed is None or reader.unstarted()):
         return reader.findings_in_the_dark(trace, outcome, len(tests) > 1)
     if trace.passed is None and (
         trace.running or trace.open_suite is not None or reader.unstarted()
@@ -196,9 +196,14 @@ class _Reader:
         rest = [test for test in self._tests.values() if test.id not in seen]
         status, message, _ = ending(outcome)
         verdict = Verdict(status, f"{message}, and {trace.gap}")
-        if not is_shared:
+        has_failed = _fault_of_process(trace, outcome) is not None
+        if not is_shared and has_failed:
             findings.cases += (Finding(test, Kind.BLAMED, verdict) for test in rest)
-        elif not (outcome.stop or (trace.passed and not outcome.code)):
+        elif not is_shared:
+            passed = Verdict(Status.PASSED, "", Details(unwatched=trace.gap))
+            findings.cases += (Finding(test, Kind.GREEN, passed) for test in rest)
+            findings.clean = True
+        elif has_failed and not outcome.stop:
             findings.binary = verdict
         findings.unstarted, findings.separate = [], rest if is_shared else []
         return findings
