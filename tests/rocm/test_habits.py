@@ -81,8 +81,8 @@ def test_a_driver_runs_in_every_shard_with_its_fixture(proctor, driven, entry, t
 
 def test_every_failed_part_of_a_driver_shows_in_the_merge(proctor, driven, tmp_path):
     _, folder = driven("drive.py", ["A.a", "A.b fail", "A.c fail"])
-    (tmp_path / "more.yaml").write_text("binaries: {drive.py: {driver: true}}")
-    runs = shards_of(proctor, 3, folder, "--components", "more.yaml")
+    (tmp_path / "proctor.toml").write_text('[[override]]\nname = "suite"\ndriver = true')
+    runs = shards_of(proctor, 3, folder)
     merge = merged(proctor, runs)
     assert ([run.code for run in runs], merge.code) == ([0, 1, 1], 1)
     assert "In shard 3/3" in merge.stdout

@@ -101,7 +101,7 @@ def _settings(parser: argparse.ArgumentParser) -> None:
     add("--settings", dest="settings_file", metavar="FILE",
         help="defaults and overrides (proctor.toml, here or in the source folder)")  # fmt: skip
     add("--profile", metavar="NAME", help="a profile of that file")
-    add("--arch", metavar="ARCH", help="for overrides (AMDGPU_FAMILIES, else the GPUs')")
+    add("--arch", metavar="ARCH", help="the GPU architecture (AMDGPU_FAMILIES, else the GPUs')")
 
 
 def _selection(parser: argparse.ArgumentParser) -> None:

@@ -103,6 +103,8 @@ def combined(applied: Applied) -> Changes:
 def before_splitting(entry: Test, applied: Applied) -> Test:
     """What its listing needs, and what keeps it whole: a verdict on it is none on each case."""
     changes = combined(applied)
+    if changes.driver is not None and entry.recipe.is_opaque and not entry.is_preflight:
+        entry = replace(entry, role=Role.DRIVER if changes.driver else Role.TEST)
     if changes.verdict == "exit-code":
         role = Role.TEST if entry.role is Role.PROGRAM else entry.role
         return overridden(replace(entry, role=role), applied)

@@ -25,6 +25,7 @@ class Changes(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     expect: Literal["pass", "fail", "flaky"] | None = None
     reason: Text | None = None
     allow_empty: bool | None = None
+    driver: bool | None = None
     verdict: Literal["cases", "exit-code"] | None = None
     inputs: Text | list[Text] | None = None
 

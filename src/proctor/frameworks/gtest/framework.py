@@ -36,7 +36,7 @@ MOST_CASES_TO_REPORT = 5000
 
 class GoogleTest(Framework):
     title = "GoogleTest"
-    listing_hint = "its main() may not pass its arguments to InitGoogleTest"
+    listing_hint = "its GoogleTest may be older than 1.8.1, or its main() skips InitGoogleTest"
     weakest_watch = Watch.REPORTS
     adds_arguments = False
     stop_at_failure = (("GTEST_FAIL_FAST", "1"),)
