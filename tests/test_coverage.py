@@ -103,6 +103,14 @@ def test_a_bare_binary_counts_its_cases_and_not_its_listing(proctor, tmp_path):
     assert not list(tmp_path.glob("*.profraw"))
 
 
+def test_a_crash_in_a_batch_costs_no_other_case_its_coverage(proctor, tmp_path):
+    program = compile_program("puppet.cpp", *INSTRUMENT, compiler="clang++")
+    puppet = Puppet.create(tmp_path / "puppet", ["A.prints print=x", "A.crashes crash"], program)
+    run = proctor.run(puppet, "-j1", "--coverage-report")
+    assert run.statuses == {"A.prints": "passed", "A.crashes": "crashed"}
+    assert calls(run)["main"] == 1
+
+
 def test_lost_profiles_are_reported_and_the_others_merge(proctor, project):
     truncate = fake_tool(
         project.build,

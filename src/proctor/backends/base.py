@@ -16,6 +16,9 @@ class Backend(Protocol):
     def wait(self, timeout: float) -> list[Outcome]:
         """Each started job is returned exactly once, with `Stop.NODE_LOST` if its node went."""
 
+    def admit(self, number: int) -> None:
+        """Let a held job begin."""
+
     def cancel(self, number: int) -> None: ...
 
     def release(self, number: int) -> None:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 from proctor.backends.machine import local_node
@@ -16,13 +15,13 @@ if TYPE_CHECKING:
 
 class LocalBackend:
     def __init__(
-        self, folder: Path, jobs: int | None, jobs_per_gpu: int, gpus: Gpus | None
+        self, executor: Executor, jobs: int | None, jobs_per_gpu: int, gpus: Gpus | None
     ) -> None:
         self.nodes = [local_node("", jobs, jobs_per_gpu, gpus)]
         self._gpus = gpus
-        executor = self._executor = Executor(folder)
+        self._executor = executor
         self.wait, self.activities = executor.wait, executor.activities
-        self.cancel, self.release = executor.cancel, executor.release
+        self.admit, self.cancel, self.release = executor.admit, executor.cancel, executor.release
 
     def start(self, job: Job, grant: Grant) -> None:
         if self._gpus:

@@ -139,6 +139,8 @@ def _execution(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("execution").add_argument
     add("-j", "--parallel", dest="jobs", type=values.count, nargs="?", const=0, metavar="N",
         help="job slots; 0 or no number is all usable cores")  # fmt: skip
+    add("--warm", type=values.count, metavar="N",
+        help="start up to N processes early, to wait before their first case")  # fmt: skip
     add("--isolate", action="store_true", help="a process for each case")
     add("--isolate-matching", metavar="REGEX", help="a process for each case that matches")
     add("--timeout", type=values.seconds, metavar="SECONDS", help="for each test; 0 is none")

@@ -15,6 +15,8 @@ class Clock:
         self._deadline = now + self.limit if self.limit else inf
         # The start-up may take all of the budget, and is not charged to it.
         self._budget_deadline = now + (job.recipe.limit.budget or inf)
+        self._budgets = dict(job.budgets)
+        self._charged = ""
         self._restarted = False
 
     @property
@@ -26,17 +28,20 @@ class Clock:
             return Stop.BUDGET, self._job.limit.budget
         return Stop.TIME_LIMIT, self.limit
 
-    def step(self, now: float) -> None:
-        """A case or a suite has started or ended."""
+    def step(self, now: float, case: str | None) -> None:
+        """A case or a suite has started or ended, and this one runs now."""
         limit = self._job.limit
-        self.last_step = now
         if not self.startup:
             self.startup = now - self.started
             if limit.budget:
                 self._budget_deadline = now + limit.budget
-        if self._job.limit_each_case and self.limit:
+        if self._job.case_limits:
+            self._turn_to(case, now)
+        self.last_step = now
+        if self._job.limit_each_case:
             # In a process of its own, the case would have paid for the start-up too.
-            self._deadline = now + self.limit - (self.startup if limit.includes_startup else 0)
+            startup = self.startup if limit.includes_startup else 0
+            self._deadline = now + self.limit - startup if self.limit else inf
 
     def restart(self, now: float) -> None:
         """The output has matched a pattern of TIMEOUT_AFTER_MATCH."""
@@ -44,3 +49,11 @@ class Clock:
             self._restarted = True
             self.limit = self._job.limit.after_match
             self._deadline = now + self.limit if self.limit else inf
+
+    def _turn_to(self, case: str | None, now: float) -> None:
+        if self._charged:
+            self._budgets[self._charged] -= now - self.last_step
+        usual = self._job.limit
+        self.limit, self._charged = self._job.case_limits.get(case or "", (usual.own or 0.0, ""))
+        outside = inf if case in self._job.case_limits else usual.budget or inf
+        self._budget_deadline = now + self._budgets.get(self._charged, outside)

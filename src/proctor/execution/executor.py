@@ -79,6 +79,10 @@ class Executor:
                 self._services.strays.remove_job(job.job.number)
         return [self._finish(job) for job in tuple(self._running.values()) if job.advance(now)]
 
+    def admit(self, number: int) -> None:
+        if job := self._running.get(number):
+            job.admit(time.monotonic())
+
     def cancel(self, number: int) -> None:
         if job := self._running.get(number):
             job.stop(Stop.CANCELLED, time.monotonic())

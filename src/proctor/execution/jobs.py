@@ -1,8 +1,16 @@
 """What an executor is asked to run. It can be sent to another node."""
 
+from typing import NamedTuple
+
 from msgspec import Struct
 
 from proctor.model.test import Environment, Limit, Recipe, Watch
+
+
+class CaseLimit(NamedTuple):
+    seconds: float
+    budget: str
+    """A key of `Job.budgets`, if its entry has one."""
 
 
 class Job(Struct, omit_defaults=True):
@@ -23,3 +31,8 @@ class Job(Struct, omit_defaults=True):
     cpus: tuple[int, ...] = ()
     keeps_children: bool = False
     """Its children live on until `release`."""
+    case_limits: dict[str, CaseLimit] = {}
+    """Where they differ. `limit` then holds only outside these cases."""
+    budgets: dict[str, float] = {}
+    is_held: bool = False
+    """It waits before its first case until `admit`, and its time counts from then."""

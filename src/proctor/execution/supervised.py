@@ -30,6 +30,7 @@ FOLLOW_EVERY = 0.025
 
 
 class Phase(Enum):
+    HELD = auto()
     RUNNING = auto()
     SAVING_STACKS = auto()
     LINGERING = auto()
@@ -55,7 +56,7 @@ class Supervised:
         self._output: Output | None = output
         self._services = services
         self._clock = Clock(job, now)
-        self._phase = Phase.RUNNING
+        self._phase = Phase.HELD if job.is_held else Phase.RUNNING
         self._phase_ends = now
         self._exited = False
         self._steps = 0
@@ -63,6 +64,8 @@ class Supervised:
         services.loop.watch(pipe, self._read)
 
     def wake_at(self, now: float) -> float:
+        if self._phase is Phase.HELD:
+            return now + 1
         if self._phase is not Phase.RUNNING:
             return now + POLL
         return (
@@ -78,6 +81,14 @@ class Supervised:
             activity.seconds = now - self._clock.last_step
         return activity
 
+    def admit(self, now: float) -> None:
+        """One that has ended meanwhile is reported only now, in its turn."""
+        if self._phase is Phase.HELD and self.watcher:
+            self._clock, self._phase = Clock(self.job, now), Phase.RUNNING
+            self.watcher.admit(self.pid)
+            if self._exited:
+                self.exited(self.outcome.code, now)
+
     def exited(self, code: int, now: float) -> None:
         self._exited = True
         self.outcome.code = code
@@ -89,7 +100,7 @@ class Supervised:
     def stop(self, why: Stop, now: float) -> None:
         if self._stacks:
             self._stacks.abandon()
-        elif self._phase is Phase.RUNNING:
+        elif self._phase in (Phase.HELD, Phase.RUNNING):
             self._decide_to_stop(why, now)
             self._terminate(now)
 
@@ -102,6 +113,9 @@ class Supervised:
         """Returns whether the job has ended."""
         if self._phase is Phase.RUNNING:
             self._check_limits(now)
+            return False
+        if self.watcher and self._phase is Phase.HELD:
+            self.watcher.keep_alive()
             return False
         if self.watcher:
             self.watcher.follow()
@@ -123,6 +137,7 @@ class Supervised:
         if output := self._output:
             if self.watcher:
                 self.watcher.finish(outcome, output.last)
+                outcome.stop = Stop.WITHDRAWN if self.watcher.is_overheard else outcome.stop
             for trace in filter(None, (outcome.trace, *(rank.trace for rank in outcome.ranks))):
                 kept, trace.output = trace.output, ""
                 if kept:
@@ -140,7 +155,9 @@ class Supervised:
         restarts = self.job.limit.after_match_patterns
         if restarts and self._output and Match.RESTARTS_CLOCK in self._output.matched:
             self._clock.restart(now)
-        if now >= self._clock.deadline:
+        if self.watcher and self.watcher.is_overheard:
+            self.stop(Stop.WITHDRAWN, now)
+        elif now >= self._clock.deadline:
             from proctor.execution.stacks import StackDump
 
             why, self.outcome.limit = self._clock.reason()
@@ -154,7 +171,7 @@ class Supervised:
             self.watcher.follow()
             if self.watcher.steps != self._steps:
                 self._steps = self.watcher.steps
-                self._clock.step(now)
+                self._clock.step(now, self.watcher.position()[0])
 
     def _decide_to_stop(self, why: Stop, now: float) -> None:
         self.outcome.stop = why
@@ -164,7 +181,7 @@ class Supervised:
 
     def _stop_clock(self, now: float) -> None:
         self.outcome.seconds = now - self._clock.started
-        self.outcome.startup = self._clock.startup
+        self.outcome.startup = 0.0 if self.job.is_held else self._clock.startup
         self.outcome.last_step_seconds = now - self._clock.last_step
 
     def _record_stacks(self, stacks: StackDump) -> None:

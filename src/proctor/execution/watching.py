@@ -64,7 +64,20 @@ class Watcher(ABC):
     @abstractmethod
     def finish(self, outcome: Outcome, last_output: bytes) -> None: ...
 
+    @abstractmethod
+    def admit(self, pid: int) -> None:
+        """Let a held job begin."""
+
+    @property
+    def is_overheard(self) -> bool:
+        """A second test program has inherited what was meant only for the job's own."""
+        return False
+
     def started(self, pid: int) -> None:
+        return
+
+    def keep_alive(self) -> None:
+        """All that a held job needs."""
         return
 
     def stop(self) -> None:
@@ -88,7 +101,7 @@ class ProcessWatcher(Watcher):
         super().__init__(job, command)
         scratch.mkdir()
         self._scratch, self._loop = scratch, loop
-        self._witness = Witness(str(scratch / "process"), self._program)
+        self._witness = Witness(str(scratch / "process"), self._program, holds=job.is_held)
         command, variables = self._observed(command, len(command.env))
         argv, variables = self._witness.fill(list(command.argv), variables)
         self.env = tuple(variables.items())
@@ -100,6 +113,13 @@ class ProcessWatcher(Watcher):
 
     def started(self, pid: int) -> None:
         self._witness.pid = pid
+
+    def admit(self, pid: int) -> None:
+        self._witness.admit()
+
+    @property
+    def is_overheard(self) -> bool:
+        return self._witness.testimony().is_overheard
 
     def unsettled(self) -> list[CaseRun]:
         return super().unsettled() if self._witness.testimony().trusted else []
@@ -134,7 +154,7 @@ class RankWatcher(Watcher):
         command, variables = self._observed(command, len(given))
         place = command.launchers.index(mpi)
         inner = replace(command, launchers=command.launchers[place + 1 :])
-        self._attempt = Attempt(mpi, folder, inner, variables, self._program)
+        self._attempt = Attempt(mpi, folder, inner, variables, self._program, job.is_held)
         words = [*launcher_words(mpi, given), *self._attempt.supervisor]
         self.argv = wrapped(command.launchers[:place], words)
         self._ranks, self._folder = mpi.ranks, folder
@@ -148,6 +168,12 @@ class RankWatcher(Watcher):
         if self._job.watch is Watch.EVENTS:
             for rank, seen in self._attempt.testimonies().items():
                 self._probe(rank).follow(seen)
+
+    def admit(self, pid: int) -> None:
+        self._attempt.admit(pid)
+
+    def keep_alive(self) -> None:
+        self._attempt.renew_lease()
 
     def stop(self) -> None:
         self._attempt.stop()

@@ -75,6 +75,8 @@ class Framework(ABC):
     """Watching adds arguments, which a `main` may refuse."""
     replaces_output = False
     """Watching changes what the program prints, so regexes on its output would mislead."""
+    can_be_held = False
+    """It writes `outlets.MARKER`, so a process can be made to wait there."""
     stop_at_failure: Environment = ()
     """Variables that make a process start no case after one has failed."""
     own_temporary_folder: Environment = ()
@@ -107,6 +109,10 @@ class Framework(ABC):
     def tightened(self, selection: Selection, command: Command, are_listed: bool) -> Selection:
         """With what fixes the order, or the spelling of names that `are_listed` by the program."""
         return selection
+
+    def every_nth(self, index: int, total: int) -> Environment | None:
+        """Variables that select these among the enabled cases, in the order of the listing."""
+        return None
 
     def chosen(self, selection: Words, listed: list[str]) -> list[str]:
         """Those cases of a listing that `selection` selects."""

@@ -4,7 +4,8 @@ from collections import defaultdict
 
 from proctor.judging.findings import Finding, Kind
 from proctor.judging.verdicts import Verdict
-from proctor.model.test import Status, Test
+from proctor.model.test import Obstacle, Status, Test
+from proctor.model.work import Batch, Purpose
 
 
 class Budgets:
@@ -19,14 +20,29 @@ class Budgets:
             return None
         return 0.0 if test.entry in self._exhausted else budget - self._spent[test.entry]
 
-    def run_out(self, test: Test, findings: list[Finding]) -> None:
-        """A process was stopped because of the budget."""
-        self._exhausted.add(test.entry)
-        for finding in findings:
+    def spent(self, batch: Batch) -> dict[str, tuple[Test, Obstacle]]:
+        """By id, the tests whose entries have no time left."""
+        tests = (test for test in batch.tests if test.entry in self._exhausted)
+        return (
+            {t.id: (t, Obstacle(Status.NOT_RUN, used_up(t))) for t in tests}
+            if self._exhausted
+            else {}
+        )
+
+    def account(self, batch: Batch, findings: list[Finding], has_run_out: bool) -> None:
+        if batch.is_mixed:
+            # What went wrong after the cases of other entries is not yet known to be its own doing.
+            findings = [one for one in findings if one.kind not in (Kind.SUSPECT, Kind.VICTIM)]
+        if batch.purpose is Purpose.FIRST_RUN:
+            self._charge([one for one in findings if one.test.recipe.limit.budget])
+        if has_run_out and not batch.is_mixed:
+            self._exhausted.add(batch.first.entry)
+        for finding in findings if has_run_out else ():
             if finding.verdict.status is Status.TIMEOUT:
+                self._exhausted.add(finding.test.entry)
                 finding.kind = Kind.OVERDRAWN
 
-    def charge(self, findings: list[Finding]) -> None:
+    def _charge(self, findings: list[Finding]) -> None:
         """The case that overdraws the budget times out, unless it has failed anyway."""
         for finding in findings:
             test, budget = finding.test, finding.test.recipe.limit.budget

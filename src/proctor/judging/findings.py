@@ -6,12 +6,12 @@ from msgspec import Struct
 
 from proctor.judging.entries import blame_running, judge_entry
 from proctor.judging.verdicts import PASSED, Verdict, ending, no_such_case
-from proctor.model.evidence import CaseRun, Ending, Match, Outcome, Stop, Trace
+from proctor.model.evidence import RESTARTS, CaseRun, Ending, Match, Outcome, Stop, Trace
 from proctor.model.results import Details
 from proctor.model.test import GREEN, Expect, Status, Test
 from proctor.model.work import Batch, Purpose
 
-INTERRUPTIONS = (Stop.CANCELLED, Stop.NODE_LOST)
+INTERRUPTIONS = (Stop.CANCELLED, *RESTARTS)
 
 
 class Kind(Enum):
@@ -113,7 +113,7 @@ def _read_batch(batch: Batch, outcome: Outcome) -> Findings:
     interrupted = outcome.stop in INTERRUPTIONS
     if not interrupted and (verdict := _failure_to_start(trace, outcome)):
         return _all_blamed(tests, verdict, binary=verdict)
-    reader = _Reader(tests)
+    reader = _Reader(tests, batch.is_mixed or not batch.first.is_split)
     reader.read_cases(trace)
     if interrupted:
         return reader.findings()
@@ -159,7 +159,8 @@ def _after_its_last_case(reader: "_Reader", trace: Trace, outcome: Outcome) -> F
 
 
 class _Reader:
-    def __init__(self, tests: list[Test]) -> None:
+    def __init__(self, tests: list[Test], is_mixed: bool) -> None:
+        self._is_mixed = is_mixed
         self.found: dict[str, Finding] = {}
         self.strangers: dict[str, Verdict] = {}
         self.binary: Verdict | None = None
@@ -265,7 +266,7 @@ class _Reader:
             self._blame_binary(verdict)
         for test in members:
             # An entry of its own would have had the suite to itself.
-            kind = Kind.BLAMED if test.is_split or not self._position else Kind.SUSPECT
+            kind = Kind.SUSPECT if self._is_mixed and self._position else Kind.BLAMED
             self._record(test.case or "", Kind.VICTIM if self.poisoned else kind, verdict, 0.0)
         self.poisoned = True
 

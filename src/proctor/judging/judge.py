@@ -6,7 +6,7 @@ from collections.abc import Hashable, Iterable, Mapping, Sequence
 from msgspec.structs import replace
 
 from proctor.judging.attempts import Next
-from proctor.judging.budgets import Budgets, used_up
+from proctor.judging.budgets import Budgets
 from proctor.judging.findings import Finding, Findings, Kind, as_seen, cases_decide, read
 from proctor.judging.halving import Conclusion, Search, Unexplained
 from proctor.judging.ladder import Ladder
@@ -16,7 +16,7 @@ from proctor.judging.rechecks import Rechecks
 from proctor.judging.remarks import add_remarks
 from proctor.judging.strangers import Strangers, of_the_binary
 from proctor.judging.verdicts import Verdict, ending, result_of
-from proctor.model.evidence import CaseRun, Ending, Match, Outcome, Stop
+from proctor.model.evidence import RESTARTS, CaseRun, Ending, Match, Outcome, Stop
 from proctor.model.results import Result, amended
 from proctor.model.test import FAILURES, Obstacle, Status, Test, Watch
 from proctor.model.work import Batch, Purpose, group_of
@@ -25,7 +25,9 @@ SUSPICIONS_FOR_A_PROCESS = 5
 
 
 class Judge:
-    def __init__(self, skip_unavailable: bool = False) -> None:
+    def __init__(self, skip_unavailable: bool = False, needs_profiles: bool = False) -> None:
+        """A process that dies writes no coverage, so with `needs_profiles` its passes run again."""
+        self._needs_profiles = needs_profiles
         self.budgets = Budgets()
         self._skip_unavailable = skip_unavailable
         self._ledger = Ledger()
@@ -55,10 +57,9 @@ class Judge:
                 return ledger.take()
         if test.obstacle:
             return self.turn_away([(one, test.obstacle) for one in batch.tests])
-        if batch.purpose is Purpose.FIRST_RUN and self.budgets.left(test) == 0:
-            return self.turn_away(
-                [(one, Obstacle(Status.NOT_RUN, used_up(test))) for one in batch.tests]
-            )
+        if batch.purpose is Purpose.FIRST_RUN and (spent := self.budgets.spent(batch)):
+            self._queue([one for one in batch.tests if one.id not in spent], batch.purpose)
+            return self.turn_away(spent.values())
         if (
             batch.purpose is Purpose.RECHECK
             and self._rechecks.are_fruitless
@@ -86,6 +87,10 @@ class Judge:
     def judge(self, batch: Batch, outcome: Outcome) -> Decision:
         test = batch.first
         outcome = as_seen(batch, outcome)
+        if batch.is_implied and not {t.case for t in batch.tests} >= {
+            c.name for c in outcome.cases_run
+        }:
+            outcome = replace(outcome, stop=Stop.WITHDRAWN)
         if test.recipe.cases and (disturbed := self._stepped_down(batch, outcome)) is not outcome:
             if disturbed is None:
                 return self._decided()
@@ -93,7 +98,8 @@ class Judge:
         findings = read(batch, outcome)
         self._ledger.decision.seen = findings.cases
         add_remarks(findings, outcome, self._ledger.decision.warnings, test)
-        if findings.strangers and (warning := self._strangers.note(batch, findings, outcome)):
+        has_strangers = findings.strangers and outcome.stop not in RESTARTS
+        if has_strangers and (warning := self._strangers.note(batch, findings, outcome)):
             self._ledger.decision.warnings.append(warning)
         if test.id not in self._rechecks.proofs:
             self._weigh(batch, findings, outcome)
@@ -189,12 +195,10 @@ class Judge:
 
     def _weigh(self, batch: Batch, findings: Findings, outcome: Outcome) -> None:
         test, is_half = batch.first, batch.purpose is Purpose.HALVING
-        if test.recipe.limit.budget and batch.purpose is Purpose.FIRST_RUN:
-            self.budgets.charge(findings.cases)
-        if outcome.stop is Stop.BUDGET:
-            self.budgets.run_out(test, findings.cases)
+        if test.recipe.limit.budget or test.policy.circle is not None:
+            self.budgets.account(batch, findings.cases, outcome.stop is Stop.BUDGET)
         if len(batch.tests) > 1 and _skipped_by_rule(test, outcome, findings):
-            self._separate(findings, outcome)
+            self._separate(batch, findings, outcome)
         elif findings.unexplained:
             self._investigate(batch, findings, findings.unexplained, outcome)
         else:
@@ -254,10 +258,10 @@ class Judge:
             self._rechecks.end(test, result)
         elif is_alone and result.status is Status.SKIPPED:
             self._rechecks.succeed(test, result)
-        elif kind is Kind.BLAMED or (is_alone and outcome.stop is not Stop.NODE_LOST):
+        elif kind is Kind.BLAMED or (is_alone and outcome.stop not in RESTARTS):
             self._rechecks.fail(test, result, batch.purpose is Purpose.RECHECK)
         else:
-            self._doubt(finding, outcome)
+            self._doubt(batch, finding, outcome)
             if kind is Kind.SUSPECT or test.id in self._put_off:
                 self._queue([test], Purpose.RECHECK if result.status in FAILURES else Purpose.RERUN)
             else:
@@ -265,7 +269,7 @@ class Judge:
                 self._put_off.add(test.id)
                 requeued[result.status if kind is Kind.VICTIM else None].append(test)
 
-    def _doubt(self, finding: Finding, outcome: Outcome) -> None:
+    def _doubt(self, batch: Batch, finding: Finding, outcome: Outcome) -> None:
         if finding.verdict.status not in FAILURES:
             return
         decision, test = self._ledger.decision, finding.test
@@ -275,6 +279,8 @@ class Judge:
         doubt = Doubt(
             test, kind, failure, outcome.trace.cases if outcome.trace else (), finding.position
         )
+        if test.policy.circle is not None:
+            doubt.company = batch.tests
         self._rechecks.doubt(doubt)
         if kind is not Kind.SUSPECT:
             (decision.victims if kind is Kind.VICTIM else decision.doubts).append(failure)
@@ -292,12 +298,17 @@ class Judge:
         tests = [one.test for one in greens]
         results = [result_of(one.test, one.verdict, one.seconds, outcome) for one in greens]
         unplaced_match = Match.FAILS in outcome.matched and not findings.binary
-        has_strangers = len(findings.cases) == len(greens) and findings.strangers
+        has_strangers = (
+            len(findings.cases) == len(greens) and findings.strangers and not outcome.stop
+        )
+        lacks_profile = (
+            self._needs_profiles and len(greens) < len(batch.tests) and _has_died(outcome)
+        )
         if findings.clean:
             self._pass(tests, results, batch.purpose is Purpose.RECHECK and not batch.prelude)
         elif outcome.stop is Stop.CANCELLED or (has_strangers and not findings.unstarted):
             self._report_provisional(tests, results)
-        elif outcome.stop is Stop.NODE_LOST or unplaced_match or findings.inconclusive:
+        elif outcome.stop in RESTARTS or unplaced_match or findings.inconclusive or lacks_profile:
             self._queue(tests, Purpose.RERUN)
         else:
             self._held.append((tests, results))
@@ -317,13 +328,13 @@ class Judge:
                 again.append(test)
         self._queue(again, Purpose.RERUN)
 
-    def _separate(self, findings: Findings, outcome: Outcome) -> None:
+    def _separate(self, batch: Batch, findings: Findings, outcome: Outcome) -> None:
         """A skip code or regex applies to a whole process, so each case needs its own."""
         for finding in findings.cases:
             if outcome.code != finding.test.recipe.rules.skip_code or not _was_running(
                 finding, outcome
             ):
-                self._doubt(finding, outcome)
+                self._doubt(batch, finding, outcome)
             findings.separate.append(finding.test)
         findings.unexplained = None
 
@@ -355,6 +366,10 @@ class Judge:
 
     def _queue_each(self, tests: list[Test]) -> None:
         self._ledger.decision.batches += (Batch([test], Purpose.RERUN) for test in tests)
+
+
+def _has_died(outcome: Outcome) -> bool:
+    return outcome.trace is not None and outcome.trace.passed is None
 
 
 def _was_running(finding: Finding, outcome: Outcome) -> bool:

@@ -34,11 +34,21 @@ class Doubt(Struct):
     ran: Sequence[CaseRun] = ()
     """The cases of its process, of which the first `position` count."""
     position: int = 0
+    company: Sequence[Test] = ()
+    """Its batch, if that may hold split cases of other entries."""
 
     @property
     def earlier(self) -> tuple[str, ...]:
         names = (case.name for case in self.ran[: self.position])
         return tuple(dict.fromkeys(name for name in names if name != self.test.case))
+
+    @property
+    def siblings(self) -> tuple[str, ...]:
+        """The earlier cases with which it shared a process before we split its entry."""
+        if not self.test.is_split:
+            return ()
+        foreign = {test.case for test in self.company if test.entry != self.test.entry}
+        return tuple(name for name in self.earlier if name not in foreign)
 
 
 class Proof:
@@ -49,10 +59,17 @@ class Proof:
         self._earlier = doubt.earlier
         self._done = int(was_recheck)
         self._is_refuted = not self._earlier
+        self._siblings = doubt.siblings
+        self._asks_siblings = 0 < len(self._siblings) < len(self._earlier)
 
     @property
     def is_over(self) -> bool:
-        return self._is_refuted or self._done == len(TRIALS)
+        return self._is_refuted or (self.holds and not self._asks_siblings)
+
+    @property
+    def acquits(self) -> bool:
+        """The cause is in cases that only our batching has put before it."""
+        return self.holds and not self._siblings
 
     @property
     def holds(self) -> bool:
@@ -60,16 +77,22 @@ class Proof:
 
     def next_trial(self) -> Batch:
         trial = Batch([self.doubt.test], Purpose.RECHECK)
-        if TRIALS[self._done]:
-            trial.prelude = self._earlier
+        if self.holds or TRIALS[self._done]:
+            trial.prelude = self._siblings if self.holds else self._earlier
+            trial.patience = 3 * max(case.seconds for case in self.doubt.ran[: self.doubt.position])
             if self.doubt.failure.status is Status.TIMEOUT:
-                slowest = max(case.seconds for case in self.doubt.ran[: self.doubt.position])
-                trial.limit = max(HANG_FACTOR * self.passed.duration, 3 * slowest, SHORTEST_HANG)
+                trial.limit = max(HANG_FACTOR * self.passed.duration, SHORTEST_HANG)
         return trial
 
     def add(self, status: Status) -> None:
         has_failed = status in (Status.FAILED, Status.CRASHED, Status.TIMEOUT)
-        if has_failed if TRIALS[self._done] else status is Status.PASSED:
+        if self.holds:
+            self._asks_siblings = False
+            if status is Status.PASSED:
+                self._siblings = ()
+            else:
+                self._earlier = self._siblings
+        elif has_failed if TRIALS[self._done] else status is Status.PASSED:
             self._done += 1
         else:
             self._is_refuted = True

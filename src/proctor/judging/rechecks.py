@@ -47,9 +47,8 @@ class Rechecks:
         if doubt.kind is Kind.SUSPECT:
             self._suspects.add(test.id)
             self._ledger.decision.setbacks.append(failure)
-            self._ledger.is_red |= test.is_split and not self.attempts.may_retry(
-                test, failure.status
-            )
+            is_ours = not test.is_split or (doubt.company and doubt.siblings != doubt.earlier)
+            self._ledger.is_red |= not (is_ours or self.attempts.may_retry(test, failure.status))
             self.doubts[test.id] = doubt
         self.doubts.setdefault(test.id, doubt)
 
@@ -132,7 +131,7 @@ class Rechecks:
             return
         if earlier := proof.doubt.earlier:
             self._ledger.decision.suspicions.append((test, earlier))
-        if proof.holds and not test.is_split:
+        if proof.acquits:
             self._strangers.account_for(test)
             self._again_if_asked(
                 replace(test, policy=replace(test.policy, isolate=True)), proof.warning()

@@ -2,6 +2,7 @@
 
 import os
 import tempfile
+from collections.abc import Callable
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -19,12 +20,21 @@ TIME_LIMIT = 600.0
 
 def take_listing(recipe: Recipe) -> Listing:
     """It may hold more than the recipe's selection, which `chosen` applies."""
+    return measured_listing(recipe)[0]
+
+
+def measured_listing(
+    recipe: Recipe, if_slow: Callable[[int], None] | None = None
+) -> tuple[Listing, tools.Cost]:
     with tempfile.TemporaryDirectory(prefix="proctor-") as folder:
         file = Path(folder, "listing")
         command = listing_command(recipe, file)
         env = child_environment(command.env)
-        finished = tools.run(command.argv, cwd=command.cwd, env=env, timeout=time_limit())
-        return checked_listing(recipe, file, finished.code, finished.stdout + finished.stderr)
+        finished = tools.run(
+            command.argv, cwd=command.cwd, env=env, timeout=time_limit(), if_slow=if_slow
+        )
+        output = finished.stdout + finished.stderr
+        return checked_listing(recipe, file, finished.code, output), finished.cost
 
 
 def chosen(recipe: Recipe, listed: list[str]) -> list[str]:

@@ -80,6 +80,12 @@ class Stop(Enum):
     BUDGET = "budget"
     CANCELLED = "cancelled"
     NODE_LOST = "node lost"
+    WITHDRAWN = "withdrawn"
+    """The way in which we had started it turned out to be unsafe."""
+
+
+RESTARTS = (Stop.NODE_LOST, Stop.WITHDRAWN)
+"""After these, tests run again as if they had not."""
 
 
 class Match(str, Enum):

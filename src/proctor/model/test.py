@@ -2,8 +2,10 @@
 
 from collections.abc import Container
 from enum import Enum, IntEnum
+from functools import cache
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 Environment = tuple[tuple[str, str | None], ...]
 """Changes to the inherited environment, in order. A value of None unsets."""
@@ -187,6 +189,14 @@ class Recipe(Struct, frozen=True, cache_hash=True):
         return (self.cases and self.cases.program) or ""
 
     @property
+    @cache  # noqa: B019 (recipes live as long as the run)
+    def common(self) -> "Recipe":
+        """Without what can differ among the cases of one process."""
+        limit = Limit(signal=self.limit.signal, grace=self.limit.grace)
+        cases = self.cases and replace(self.cases, selection=())
+        return Recipe(self.command, self.needs, self.rules, limit, cases)
+
+    @property
     def is_opaque(self) -> bool:
         """A script is in the way, so the command runs only as written, with its own selection."""
         return not self.program or self.command.has_wrapper(Passage.OPAQUE)
@@ -207,6 +217,8 @@ class Policy(Struct, frozen=True, cache_hash=True):
     isolate: bool = False
     after: tuple[str, ...] = ()
     """Cases that it is known to fail after, and so runs after again."""
+    circle: int | None = None
+    """Split cases of one circle may share a process though their entries differ."""
     expect: Expect = Expect.PASS
     reason: str = ""
     """Why it is not expected to pass."""

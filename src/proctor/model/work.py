@@ -24,11 +24,23 @@ class Batch(Struct):
     prelude: tuple[str, ...] = ()
     """Cases that run in it too, only for their effect on its one test."""
     limit: float | None = None
-    """A time limit for each case, in place of its own."""
+    """A time limit for its test, if that is shorter than its own."""
+    patience: float = 0.0
+    """The least time limit for each case of the prelude."""
+    is_implied: bool = False
+    """Its process chose its cases by their places, and these are what it should have got."""
 
     @property
     def first(self) -> Test:
         return self.tests[0]
+
+    @property
+    def is_mixed(self) -> bool:
+        """It holds tests that had processes of their own before we batched them."""
+        first = self.tests[0]
+        if first.is_split and first.policy.circle is None:
+            return False
+        return any(test.entry != first.entry for test in self.tests)
 
     @property
     def is_exclusive(self) -> bool:
@@ -46,5 +58,7 @@ Work = Batch | ListCases
 
 
 def group_of(test: Test) -> Hashable:
-    """Cases of one group may share a process. A split entry has a budget, so its own group."""
+    """Cases of one group may share a process."""
+    if test.policy.circle is not None:
+        return test.recipe.common, test.policy.circle, test.links
     return test.recipe, test.entry if test.is_split else None

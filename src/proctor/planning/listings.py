@@ -3,17 +3,19 @@
 import hashlib
 import os
 from collections.abc import Callable, Iterable
-from functools import lru_cache
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import Protocol
 
 from msgspec.structs import replace
 
 from proctor.frameworks.base import Listing
-from proctor.launchers.listing import listing_command, take_listing
+from proctor.launchers.listing import listing_command, measured_listing
 from proctor.model.errors import ProctorError
 from proctor.model.test import Command, Environment, Needs, Recipe
+from proctor.support.tools import Cost
 
+COST = ":cost"
 MOST_CASES_TO_CACHE = 20_000
 """A longer list is needed fresh, since only then can filters be shortened with globs."""
 
@@ -35,15 +37,30 @@ class Listings:
         self._devices = devices
         self._fresh: dict[Command, Listing | ProctorError] = {}
         self._sorted: dict[Command, list[str]] = {}
+        self._last: dict[Command, list[str] | None] = {}
+        self.costs: dict[str, Cost] = {}
+        """Of listing each program, which is about that of starting it."""
+        self.if_slow: Callable[[Recipe, int], None] | None = None
+        """Told of a lone listing that takes a while, and its pid."""
 
     def cached(self, recipe: Recipe) -> list[str] | None:
-        return self._history.listing(_stored_key(recipe)) if self._history else None
+        key = key_of(recipe)
+        if self._history and key not in self._last:
+            self._last[key] = self._history.listing(_stored_key(recipe))
+            if cost := self._last[key] and self._history.listing(_stored_key(recipe) + COST):
+                self.costs.setdefault(recipe.program, Cost(float(cost[0]), int(cost[1])))
+        return self._last.get(key)
 
     def fetch(self, recipes: Iterable[Recipe]) -> None:
         """List these side by side."""
-        missing = {_key(recipe): recipe for recipe in recipes if _key(recipe) not in self._fresh}
+        missing = {
+            key_of(recipe): recipe for recipe in recipes if key_of(recipe) not in self._fresh
+        }
         if len(missing) < 2:
-            listings: Iterable[Listing | ProctorError] = map(self._ask, missing.values())
+            listings: Iterable[Listing | ProctorError] = (
+                self._ask(recipe, self.if_slow and partial(self.if_slow, recipe))
+                for recipe in missing.values()
+            )
         else:
             from concurrent.futures import ThreadPoolExecutor
 
@@ -54,21 +71,32 @@ class Listings:
 
     def fresh(self, recipe: Recipe) -> Listing:
         self.fetch([recipe])
-        listing = self._fresh[_key(recipe)]
+        listing = self._fresh[key_of(recipe)]
         if isinstance(listing, ProctorError):
             raise listing
         return listing
 
+    def latest(self, recipe: Recipe) -> list[str]:
+        """Without listing anew."""
+        listing = self._fresh.get(key_of(recipe))
+        if listing is None:
+            return self.cached(recipe) or []
+        return [] if isinstance(listing, ProctorError) else listing.names
+
     def store(self, recipe: Recipe, listing: Listing) -> None:
-        self._fresh[_key(recipe)] = listing
-        self._sorted.pop(_key(recipe), None)
+        if self._fresh.get(key_of(recipe)) is not listing:
+            self._sorted.pop(key_of(recipe), None)
+        self._fresh[key_of(recipe)] = listing
         names = listing.names
         if self._history and len(names) <= MOST_CASES_TO_CACHE and names != self.cached(recipe):
             self._history.store_listing(_stored_key(recipe), names)
+            self._last[key_of(recipe)] = names
+            if cost := self.costs.get(recipe.program):
+                self._history.store_listing(_stored_key(recipe) + COST, list(map(str, cost)))
 
     def in_name_order(self, recipe: Recipe) -> list[str]:
         """Every case of the binary, or nothing if that is not known for certain."""
-        key = _key(recipe)
+        key = key_of(recipe)
         listing = self._fresh.get(key)
         if listing is None or isinstance(listing, ProctorError) or not listing.is_complete:
             return []
@@ -76,18 +104,23 @@ class Listings:
             self._sorted[key] = sorted(listing.names)
         return self._sorted[key]
 
-    def _ask(self, recipe: Recipe) -> Listing | ProctorError:
+    def _ask(
+        self, recipe: Recipe, if_slow: Callable[[int], None] | None = None
+    ) -> Listing | ProctorError:
         env = recipe.command.env + self._devices(recipe.needs)
         try:
-            return take_listing(replace(recipe, command=replace(recipe.command, env=env)))
+            listing, self.costs[recipe.program] = measured_listing(
+                replace(recipe, command=replace(recipe.command, env=env)), if_slow
+            )
         except ProctorError as error:
             return error
+        return listing
 
 
 @lru_cache(maxsize=4096)
-def _key(recipe: Recipe) -> Command:
+def key_of(recipe: Recipe) -> Command:
     return listing_command(recipe, Path("listing"))
 
 
 def _stored_key(recipe: Recipe) -> str:
-    return hashlib.sha256(ascii(_key(recipe)).encode()).hexdigest()
+    return hashlib.sha256(ascii(key_of(recipe)).encode()).hexdigest()

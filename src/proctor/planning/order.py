@@ -1,11 +1,11 @@
 """The order that dependencies, fixtures and preflight tests impose on entries."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Hashable, Iterable
 from graphlib import CycleError, TopologicalSorter
 
-from proctor.model.errors import ProctorError
-from proctor.model.test import NO_LINKS, Recipe, Test
+from proctor.model.test import NO_LINKS, Test
+from proctor.model.work import group_of
 from proctor.planning.listings import Listings
 
 
@@ -63,18 +63,16 @@ def serial_order(tests: list[Test]) -> list[Test]:
 
 def cases_out_of_order(tests: list[Test], listings: Listings) -> set[str]:
     """A program runs cases in its own order, so a batch must end where the declared one differs."""
-    groups: dict[Recipe, list[Test]] = defaultdict(list)
+    groups: dict[Hashable, list[Test]] = defaultdict(list)
     for test in serial_order(tests):
-        if test.case and not (test.is_split or test.policy.isolate or test.obstacle):
-            groups[test.recipe].append(test)
-    shared = {recipe: group for recipe, group in groups.items() if len(group) > 1}
-    listings.fetch(shared)
+        mingles = not test.is_split or test.policy.circle is not None
+        if test.case and mingles and not (test.policy.isolate or test.obstacle):
+            groups[group_of(test)].append(test)
+    shared = [group for group in groups.values() if group[0].entry != group[-1].entry]
+    listings.fetch(group[0].recipe for group in shared if not group[0].is_split)
     found: set[str] = set()
-    for recipe, group in shared.items():
-        try:
-            rank = {case: index for index, case in enumerate(listings.fresh(recipe).names)}
-        except ProctorError:
-            rank = {}
+    for group in shared:
+        rank = {case: index for index, case in enumerate(listings.latest(group[0].recipe))}
         previous = len(rank)
         for test in group:
             place = rank.get(test.case or "", len(rank))

@@ -7,11 +7,12 @@ from functools import cache
 from msgspec import Struct
 from msgspec.structs import replace
 
-from proctor.launchers.listing import framework_of
+from proctor.launchers.listing import chosen, framework_of
 from proctor.model.errors import NothingSelected, ProctorError
 from proctor.model.results import Shard
 from proctor.model.test import DISABLED, Recipe, Role, Test
 from proctor.planning import shared_filters, splitting
+from proctor.planning.circles import Circles
 from proctor.planning.listings import Listings
 from proctor.planning.missing import Missing
 from proctor.planning.order import find_cycle
@@ -59,6 +60,7 @@ class Planner:
         self._brings_dependencies = wanted is not None
         self._depended_on = {entry for t in targets for e in t.tests for entry in e.links.depends}
         self._recipes: dict[str, Recipe] = {}
+        self._circles = Circles()
         self._support: set[str] = set()
         self._stale: set[str] = set()
         self._uses_last_lists = False
@@ -73,12 +75,12 @@ class Planner:
         """`arguments` go to each test program. If the run `relists`, the last lists will do."""
         self._uses_last_lists = relists and not (self._asked.shard or self._missing)
         gone = [test for test in self._missing.entries() if self._selector.keeps(test, False)]
-        chosen, entries = self._prepared(prepare, may_be_empty=bool(gone))
+        candidates, entries = self._prepared(prepare, may_be_empty=bool(gone))
         entries = _with_arguments(entries, tuple(arguments))
-        selected = (e for e in entries if e.id in chosen and self._keeps(e))
+        selected = (e for e in entries if e.id in candidates and self._keeps(e))
         entries = shared_filters.excused(entries, selected, self.listings)
         self._warn_of_whole_entries(entries)
-        direct = self._expand([e for e in entries if e.id in chosen and self._keeps(e)])
+        direct = self._expand([e for e in entries if e.id in candidates and self._keeps(e)])
         tests = [test for cases in direct.values() for test in cases]
         if not gone and all(test.is_preflight for test in tests):
             raise self._nothing_selected()
@@ -97,7 +99,11 @@ class Planner:
     def cases(self, entry: Test, listed: list[str], *, is_final: bool = True) -> list[Test]:
         """The selected tests of a split entry."""
         policy = self._policies.shared_by_cases(entry)
-        cases = splitting.split(entry, self.case_recipe(entry), policy, listed)
+        recipe = self.case_recipe(entry)
+        names = chosen(recipe, listed)
+        if self._asked.split and entry.role is Role.TEST and not self.is_awaited(entry):
+            policy = replace(policy, circle=self._circles.join(entry.id, recipe, names))
+        cases = splitting.split(entry, recipe, policy, names)
         if not cases and entry.role is not Role.PROGRAM:
             return [self.whole(entry)]
         gone = self._missing.cases(entry, cases) if is_final else []
@@ -106,6 +112,9 @@ class Planner:
         if entry.id not in self._support:
             cases = self._selector.cases(entry, cases + gone)
         return self._policies.for_cases(cases)
+
+    def is_awaited(self, entry: Test) -> bool:
+        return entry.id in self._depended_on
 
     def whole(self, entry: Test) -> Test:
         recipe = entry.recipe
@@ -131,7 +140,9 @@ class Planner:
         """An entry that awaits its cases is dealt like a test, so that one shard looks for them."""
         asked = self._asked
         dealt = tests + awaiting_cases if asked.shard else tests
-        mine, digest, shard = divide(dealt, asked.shard, asked.timings)
+        mine, digest, shard = divide(
+            dealt, asked.shard, asked.timings, [e.role for e in entries] == [Role.PROGRAM]
+        )
         awaiting = {entry.id for entry in awaiting_cases}
         if shard and awaiting:
             awaiting &= set(shard.planned)
@@ -146,15 +157,15 @@ class Planner:
         """The ids that may be selected, and those entries with all that they may need."""
         declared = [test for target in self._targets for test in target.tests]
         candidates = [e for e in declared if self._in_tier(e) and self._may_be_kept(e)]
-        chosen = {entry.id for entry in candidates}
-        if not (chosen or may_be_empty):
+        ids = {entry.id for entry in candidates}
+        if not (ids or may_be_empty):
             raise self._nothing_selected()
-        needed = chosen | supporting(candidates, declared, self._asked, self._brings_dependencies)
+        needed = ids | supporting(candidates, declared, self._asked, self._brings_dependencies)
         entries: list[Test] = []
         for target in self._targets:
             if selected := [test for test in target.tests if test.id in needed]:
                 entries += map(self._policies.before_splitting, prepare(target, selected))
-        return chosen, entries
+        return ids, entries
 
     def _warn_of_whole_entries(self, entries: list[Test]) -> None:
         if self._asked.case_filter is None:

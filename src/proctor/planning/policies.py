@@ -18,6 +18,8 @@ class Lessons(Struct, frozen=True):
 
     isolated: Set[str] = frozenset()
     companions: Mapping[str, list[str]] = {}
+    acquitted: Set[str] = frozenset()
+    """Those of `isolated` for which that is proved. The first release isolated others too."""
 
 
 class Policies:
@@ -63,7 +65,7 @@ class Policies:
         if cases and (entry := self._reachable.get(cases[0].entry)):
             of_case = self._matcher.of_cases(entry)
             cases = [self._overridden_case(case, of_case(case.name)) for case in cases]
-        if self._isolates or self._lessons.companions:
+        if self._isolates or self._lessons.companions or self._lessons.acquitted:
             return list(map(self._for_case, cases))
         return cases
 
@@ -78,7 +80,8 @@ class Policies:
         return _isolated(test) if may_share(case) and not may_share(test) else test
 
     def _for_case(self, test: Test) -> Test:
-        if test.policy.isolate or (self._isolates and self._isolates(test.name)):
+        is_loner = test.policy.isolate or test.id in self._lessons.acquitted
+        if is_loner or (self._isolates and self._isolates(test.name)):
             return _isolated(test)
         if after := self._lessons.companions.get(test.id):
             return replace(test, policy=replace(test.policy, after=tuple(after)))

@@ -17,6 +17,17 @@ def may_share(entry: Test) -> bool:
     return _is_batchable(entry.recipe) and not (_has_duties(entry) or _writes_report(entry.recipe))
 
 
+def can_wait(test: Test) -> bool:
+    """Its process can be started early, and is sure to stop before its first case."""
+    recipe, cases = test.recipe, test.recipe.cases
+    if not (cases and cases.watch and (test.case or cases.selection or cases.promised)):
+        return False
+    is_timed = recipe.command.has_wrapper(Passage.SINGLE) or recipe.limit.after_match_patterns
+    if recipe.is_opaque or is_timed or recipe.rules.required_files or _has_duties(test):
+        return False
+    return framework(cases.framework).can_be_held
+
+
 def _has_duties(test: Test) -> bool:
     """Something is done when it ends, or its children outlive it."""
     is_fixture = test.links.sets_up or test.links.cleans_up or test.is_preflight

@@ -2,7 +2,7 @@
 
 from msgspec.structs import replace
 
-from proctor.launchers.listing import chosen, framework_of
+from proctor.launchers.listing import framework_of
 from proctor.model.test import DISABLED, Limit, Obstacle, Policy, Recipe, Role, Status, Test, Watch
 from proctor.support import messages
 
@@ -25,8 +25,7 @@ def case_recipe(entry: Test, timeout: float | None, is_filtered: bool) -> Recipe
     return replace(recipe, command=command, limit=limit, cases=cases)
 
 
-def split(entry: Test, recipe: Recipe, policy: Policy, listed: list[str]) -> list[Test]:
-    names = chosen(recipe, listed)
+def split(entry: Test, recipe: Recipe, policy: Policy, names: list[str]) -> list[Test]:
     disabled = framework_of(recipe).disabled(recipe.command, names)
     suite = entry.suite if entry.role is Role.PROGRAM else entry.name
     prefix, labels, links, role = entry.id + "::", entry.labels, entry.links, Role.TEST

@@ -13,18 +13,24 @@ from proctor.model.errors import ProctorError
 from proctor.model.evidence import Ending, Outcome, Trace
 from proctor.model.results import NO_DETAILS, Result, amended
 from proctor.model.test import FAILURES, Attachments, ResourceSpec, Test
+from proctor.model.work import Batch
 
 MOST_LOGS_OF_A_PROCESS = 1000
 
 
-def divide_log(folder: Path, first: Test, outcome: Outcome) -> None:
+def divide_log(folder: Path, batch: Batch, outcome: Outcome) -> None:
     """Stdout is no evidence, so where the framework's marks are missing the whole log stays."""
+    first = batch.first
     traces = [outcome.trace] if outcome.trace else [rank.trace for rank in outcome.ranks]
     if not (first.case and outcome.log and traces) or any(
         s.fault for t in traces for s in t.suites
     ):
         return
     wanted = {name for trace in traces for name in _unpassed(trace)}
+    if first.is_split and batch.is_mixed:
+        wanted.update(
+            test.case or "" for test in batch.tests[: MOST_LOGS_OF_A_PROCESS - len(wanted)]
+        )
     if not (wanted or outcome.sanitizer):
         return
     ran = max((_ran(trace) for trace in traces), key=len)

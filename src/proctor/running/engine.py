@@ -39,6 +39,7 @@ class _Flight(Struct):
     launch: Launch
     job: Job
     started: float
+    waited: float = 0.0
     journalled: set[str] = set()
 
 
@@ -69,11 +70,13 @@ class Engine:
         )
         self.stops = Stopping(asked)
         self._test_load = asked.test_load
+        self._warm = asked.warm
         self._clock = clock
         state = parts.recorder.state
         self._epoch = clock() - state.run.duration
         self._numbers = count(max((process.number for process in state.processes), default=0) + 1)
         self._flights: dict[int, _Flight] = {}
+        self._held: dict[Launch, _Flight] = {}
         self._stopping = False
         self._next_look = self._next_tick = clock() + JOURNAL_UNSETTLED_EVERY
         self._next_sync = clock() + SYNC_EVERY
@@ -81,6 +84,16 @@ class Engine:
     def interrupt(self, signal: int) -> None:
         """Safe in a signal handler."""
         self.signal = self.signal or signal
+
+    def adopt(self, held: list[tuple[Launch, Job]], last_number: int) -> None:
+        """Processes that were started before the plan."""
+        for launch, job in held:
+            assert isinstance(launch.work, Batch)
+            self._held[launch] = self._flights[job.number] = _Flight(launch, job, self._epoch)
+            self.stamps.check(launch.work.first)
+            self._recorder.console.follow(job.number, job.label, launch.work.tests)
+        if last_number:
+            self._numbers = count(last_number + 1)
 
     def run(self) -> None:
         self._fill()
@@ -110,15 +123,24 @@ class Engine:
             elif self._is_overloaded():
                 return
             elif launch := self._scheduler.next(self._clock()):
-                self._start(launch)
+                self._admit(launch) if launch in self._held else self._start(launch)
+            elif self._warm and (early := self._scheduler.next_early(self._clock(), self._warm)):
+                self._start(early, is_held=True)
             else:
                 return
 
     def _is_overloaded(self) -> bool:
-        ages = (self._clock() - flight.started for flight in self._flights.values())
-        return bool(self._test_load) and not load.has_room(self._test_load, [*ages])
+        if not self._test_load:
+            return False
+        running = (one for one in self._flights.values() if one.launch not in self._held)
+        return not load.has_room(self._test_load, [self._clock() - one.started for one in running])
 
-    def _start(self, launch: Launch) -> None:
+    def _admit(self, launch: Launch) -> None:
+        flight, now = self._held.pop(launch), self._clock()
+        flight.started, flight.waited = now, now - flight.started
+        self._backend.admit(flight.job.number)
+
+    def _start(self, launch: Launch, is_held: bool = False) -> None:
         work = launch.work
         if not self._is_still_wanted(work):
             self._scheduler.release(launch, [], 0.0)
@@ -133,6 +155,8 @@ class Engine:
             self._recorder.console.follow(job.number, job.label, work.tests)
         self._fixtures.start(work.first)
         self._flights[job.number] = _Flight(launch, job, self._clock())
+        if is_held:
+            job.is_held, self._held[launch] = True, self._flights[job.number]
         self._backend.start(job, launch.grant)
 
     def _is_still_wanted(self, work: Work) -> bool:
@@ -164,6 +188,7 @@ class Engine:
 
     def _land(self, outcome: Outcome) -> None:
         flight = self._flights.pop(outcome.number)
+        self._held.pop(flight.launch, None)
         work, cases = flight.launch.work, outcome.cases_run
         self._scheduler.release(flight.launch, [case.seconds for case in cases], outcome.startup)
         if outcome.fault:
@@ -180,7 +205,7 @@ class Engine:
         if outcome.startup:
             self._recorder.startups[first.recipe.program] = outcome.startup
         outcome.node = flight.launch.grant.claims[0].node or None
-        artifacts.divide_log(self._recorder.folder, first, outcome)
+        artifacts.divide_log(self._recorder.folder, work, outcome)
         if (spec := artifacts.generated_spec(first, outcome)) is not None:
             self._scheduler.capacity.set_spec(spec)
             self._scheduler.reconsider()
@@ -189,6 +214,7 @@ class Engine:
         process = process_of(
             flight.job, work, flight.launch.grant, start, outcome, decision, capacity
         )
+        process.waited = round(flight.waited, 4)
         self._apply(decision, [process])
 
     def _reconcile(self, work: ListCases, outcome: Outcome) -> None:
@@ -209,7 +235,9 @@ class Engine:
         self._end_listing(work.first, gone)
 
     def _end_listing(self, task: Test, gone: Sequence[str] = ()) -> None:
-        self._apply(self._judge.listed(task.entry, gone))
+        for entry in self._relisting.entries_of(task):
+            self._apply(self._judge.listed(entry, gone))
+            gone = ()
         self._finish([task])
 
     def _apply(self, decision: Decision, processes: Sequence[Process] = ()) -> None:
@@ -233,7 +261,7 @@ class Engine:
         """Only clean-ups and the reruns that explain failures may still start."""
         self.error = self.error or error
         if self._is_abandoned or not self._stopping:
-            self._stopping = True
+            self._stopping, self._warm = True, 0
             for number, flight in self._flights.items():
                 if self._is_abandoned or not flight.launch.work.first.links.cleans_up:
                     self._backend.cancel(number)
@@ -241,6 +269,7 @@ class Engine:
     def _look(self) -> None:
         now, flights = self._clock(), self._flights
         seen = [(flights[a.number], a) for a in self._backend.activities() if a.number in flights]
+        seen = [pair for pair in seen if pair[0].launch not in self._held]
         for flight, activity in seen:
             if activity.unsettled:
                 self._journal_unsettled(flight, activity)

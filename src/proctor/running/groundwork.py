@@ -38,7 +38,7 @@ class Groundwork:
             self.learning.catch_up()
             self.memory = self.learning.recall(target.location for target in targets)
         listings = Listings(None if is_preview else self.learning.history, self._devices)
-        lessons = Lessons(self.memory.isolated, self.memory.companions)
+        lessons = Lessons(self.memory.isolated, self.memory.companions, self.memory.acquitted)
         self.policies = Policies(settings.execution, lessons)
         self.planner = Planner(targets, asked, self.policies, listings, self._last_failed(past))
         self._wrap: Preparer = lambda _, tests: tests
@@ -62,6 +62,10 @@ class Groundwork:
         """Finds the command of a test that had none when it was planned."""
         target = self.planner.target_of[test.entry]
         return self.policies.for_resolved(self._wrap(target, [target.resolve(test)])[0])
+
+    def startups(self) -> dict[str, float]:
+        listed = {program: cost.seconds for program, cost in self.planner.listings.costs.items()}
+        return listed | self.memory.startups
 
     def _last_failed(self, past: RunState | None) -> dict[str, str | None] | None:
         """What --last-failed selects, as `Planner` takes it. None if it was not asked for."""

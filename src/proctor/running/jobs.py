@@ -6,7 +6,7 @@ from collections.abc import Callable
 from msgspec import Struct
 from msgspec.structs import replace
 
-from proctor.execution.jobs import Job
+from proctor.execution.jobs import CaseLimit, Job
 from proctor.judging.judge import Judge
 from proctor.launchers.commands import selection_of
 from proctor.launchers.listing import framework_of
@@ -28,7 +28,8 @@ class JobMaker(Struct):
         cases = batch.tests + [replace(first, case=case) for case in reversed(batch.prelude)]
         selection, taken = selection_of(cases, self.listed(recipe) if first.case else ())
         batch.tests, surplus = batch.tests[:taken], batch.tests[taken:]
-        is_alone, limit = taken == 1, self._limit(batch)
+        batch.is_implied = False
+        is_alone, limit = taken == 1, self._limit(batch, first)
         env = self.env + claim.env
         if recipe.rerun_env and self.judge.has_failed(first):
             env += recipe.rerun_env
@@ -52,20 +53,51 @@ class JobMaker(Struct):
             cpus=claim.cpus,
             keeps_children=bool(first.links.sets_up),
         )
+        if batch.prelude or (first.case and not _is_uniform(batch.tests)):
+            self._limit_each(job, batch)
         return job, surplus
 
-    def _limit(self, batch: Batch) -> Limit:
-        limit = batch.first.recipe.limit
+    def _limit_each(self, job: Job, batch: Batch) -> None:
+        limits = {test.case or "": (self._limit(batch, test), test.entry) for test in batch.tests}
+        for case, (limit, entry) in limits.items():
+            job.case_limits[case] = CaseLimit(limit.own or 0.0, entry if limit.budget else "")
+            if limit.budget:
+                job.budgets[entry] = limit.budget
+        usual = [test.recipe.limit for test in batch.tests]
+        own, budget = _longest([one.own for one in usual]), _longest([one.budget for one in usual])
+        job.limit = replace(job.limit, own=own, budget=budget)
+        job.recipe = replace(job.recipe, limit=job.limit)
+        seconds = own or budget
+        patient = CaseLimit(max(seconds, batch.patience) if seconds else 0.0, "")
+        job.case_limits |= dict.fromkeys(batch.prelude, patient)
+
+    def _limit(self, batch: Batch, test: Test) -> Limit:
+        limit = test.recipe.limit
         if limit.budget and batch.purpose is Purpose.FIRST_RUN:
-            limit = replace(limit, budget=self.judge.budgets.left(batch.first))
+            limit = replace(limit, budget=self.judge.budgets.left(test))
         if batch.limit and (not limit.own or batch.limit < limit.own):
             limit = replace(limit, own=batch.limit, includes_startup=False)
         return limit
 
     def _temporary_folder(self, case: Test) -> Environment:
-        """Not where the user chose one, or other tests may hand files over in the usual one."""
+        """Not where other tests may hand files over in the usual one."""
         if case.links != NO_LINKS or self.is_awaited(case):
             return ()
-        given = {**os.environ, **dict(case.recipe.command.env)}
-        own = framework_of(case.recipe).own_temporary_folder
-        return tuple((name, value) for name, value in own if not given.get(name))
+        return own_temporary_folder(case.recipe)
+
+
+def own_temporary_folder(recipe: Recipe) -> Environment:
+    """Unless the user has chosen one."""
+    given, own = dict(recipe.command.env), framework_of(recipe).own_temporary_folder
+    return tuple((name, value) for name, value in own if not given.get(name, os.environ.get(name)))
+
+
+def _is_uniform(tests: list[Test]) -> bool:
+    first = tests[0]
+    return first.policy.circle is None or all(
+        test.entry == first.entry and test.recipe is first.recipe for test in tests
+    )
+
+
+def _longest(limits: list[float | None]) -> float:
+    return max(filter(None, limits)) if all(limits) else 0.0

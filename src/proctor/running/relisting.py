@@ -1,6 +1,7 @@
 """Listing a program again beside its first batches, and reconciling the run with what it says."""
 
 from collections import defaultdict
+from collections.abc import Hashable
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -12,6 +13,7 @@ from proctor.launchers.listing import checked_listing, listing_command, listing_
 from proctor.model.errors import ProctorError
 from proctor.model.evidence import Outcome
 from proctor.model.test import Limit, Needs, Recipe, Role, Test
+from proctor.planning.listings import key_of
 from proctor.planning.planner import Plan, Planner
 
 
@@ -22,45 +24,49 @@ class Relisting:
         self._plan = plan
         # In declared order, any earlier test may generate an entry's cases, so it waits its turn.
         self._slots = int(in_order)
-        self._entries = {
-            entry.id: entry
-            for entry in plan.split_entries
-            if entry.id in plan.stale or (in_order and entry.id != plan.tests[0].entry)
-        }
+        self._groups = _groups(plan, planner, in_order)
+        """The entries that one listing serves, by the first of them."""
         self._planned: dict[str, set[str]] = defaultdict(set)
-        for test in plan.tests if self._entries else ():
+        for test in plan.tests if self._groups else ():
             self._planned[test.entry].add(test.id)
 
     def tasks(self) -> list[Test]:
         """Scheduled like the entry's cases, so that they get a device and follow its fixtures."""
         return [
             replace(entry, recipe=replace(entry.recipe, needs=needs), role=Role.PROGRAM)
-            for entry in self._entries.values()
+            for entry, *_ in self._groups.values()
             for needs in [Needs(self._slots, gpus=entry.recipe.needs.gpus)]
         ]
 
+    def entries_of(self, task: Test) -> list[str]:
+        return [entry.id for entry in self._groups[task.entry]]
+
     def job(self, number: int, task: Test) -> Job:
-        recipe = self._planner.case_recipe(self._entries[task.entry])
+        recipe = self._planner.case_recipe(self._groups[task.entry][0])
         command = listing_command(recipe, self._file(number))
         return Job(number, f"listing {task.name}", Recipe(command), Limit(own=time_limit()))
 
     def reconcile(self, task: Test, outcome: Outcome) -> tuple[list[Test], list[str]]:
         """The tests to add, and the ids of those that are gone."""
-        planner, entry = self._planner, self._entries[task.entry]
-        recipe = planner.case_recipe(entry)
+        entries, planner = self._groups[task.entry], self._planner
+        recipe = planner.case_recipe(entries[0])
         try:
             listing = self._read(recipe, outcome)
         except ProctorError as error:
             if self._plan.shard:
                 raise
-            fresh = [planner.unlisted(entry, error)]
+            fresh = [planner.unlisted(entry, error) for entry in entries]
         else:
-            fresh = planner.cases(entry, listing.names)
+            is_news = listing.names != planner.listings.latest(recipe)
+            for entry in entries if self._plan.shard and is_news else ():
+                self._check_covered(
+                    entry, planner.cases(entry, listing.names), planner.listings.fresh(recipe)
+                )
             if self._plan.shard:
-                self._check_covered(entry, fresh, planner.listings.fresh(recipe))
                 return [], []
             planner.listings.store(recipe, listing)
-        known = self._planned.pop(entry.id, set())
+            fresh = [test for entry in entries for test in planner.cases(entry, listing.names)]
+        known = set().union(*(self._planned.pop(entry.id, ()) for entry in entries))
         added = [test for test in fresh if test.id not in known]
         return added, sorted(known.difference(test.id for test in fresh))
 
@@ -84,3 +90,20 @@ class Relisting:
 
     def _file(self, number: int) -> Path:
         return self._folder / "logs" / f"{number:05}-listing.txt"
+
+
+def _groups(plan: Plan, planner: Planner, in_order: bool) -> dict[str, list[Test]]:
+    entries = {entry.id: entry for entry in plan.split_entries}
+    groups: dict[Hashable, list[Test]] = defaultdict(list)
+    stretch, previous = 0, None
+    for entry_id in dict.fromkeys([*(t.entry for t in plan.tests if in_order), *entries]):
+        if (entry := entries.get(entry_id)) is None:
+            stretch += 1
+            continue
+        listing = key_of(planner.case_recipe(entry))
+        stretch += in_order and previous not in (None, listing)
+        previous = listing
+        if entry_id in plan.stale or stretch:
+            key = listing, entry.links, entry.recipe.needs.gpus, stretch
+            groups[entry_id if planner.is_awaited(entry) else key].append(entry)
+    return {group[0].id: group for group in groups.values()}

@@ -9,7 +9,9 @@ from proctor import __version__
 from proctor.backends.base import Backend
 from proctor.backends.local import LocalBackend
 from proctor.backends.machine import usable_cores
+from proctor.backends.memory import within_memory
 from proctor.execution import guard
+from proctor.execution.executor import Executor
 from proctor.judging.judge import Judge
 from proctor.judging.ledger import Decision
 from proctor.model.errors import ExitCode, Interrupted, NothingSelected, ProctorError
@@ -28,6 +30,7 @@ from proctor.running import resuming
 from proctor.running.engine import Engine, Parts
 from proctor.running.fixtures import Fixtures
 from proctor.running.groundwork import Groundwork
+from proctor.running.head_start import HeadStart
 from proctor.running.jobs import JobMaker
 from proctor.running.recorder import Recorder
 from proctor.running.relisting import Relisting
@@ -76,6 +79,10 @@ class Session:
         info, reporting = self._info, self._settings.reporting
         try:
             ground = Groundwork(self._targets, self._settings, self._past)
+            self._head_start = HeadStart(self._folder, self._settings, ground.gpus)
+            self._head_start.arrange(
+                self._targets, ground.planner.listings, bool(ground.memory.durations)
+            )
             plan = ground.plan(self._prepare, relists=not self._settings.execution.resume)
             if self._past:
                 resuming.check_unchanged(self._past, plan.tests)
@@ -115,7 +122,7 @@ class Session:
         info.plan, info.shard = plan.digest, plan.shard
         if memory.isolated:
             info.isolated = sorted(
-                t.id for t in plan.tests if t.id in memory.isolated and not t.is_split
+                t.id for t in plan.tests if t.id in memory.isolated and t.policy.isolate
             )
         homes = {test.id: target.location for target in self._targets[1:] for test in target.tests}
         marks = resuming.fingerprint(plan.tests)
@@ -130,7 +137,7 @@ class Session:
 
     def _execute(self, plan: Plan, ground: Groundwork, recorder: Recorder) -> None:
         asked, info = self._settings.execution, self._info
-        judge = Judge(asked.skip_unavailable)
+        judge = Judge(asked.skip_unavailable, asked.coverage_report)
         tests = resuming.take_up(plan.tests, recorder, judge) if self._past else plan.tests
         self._check_hosts(tests)
         env = self._start_coverage(tests)
@@ -146,12 +153,14 @@ class Session:
             relisting = Relisting(plan, planner, self._folder, in_order)
             listings = relisting.tasks()
             for task in listings:
-                judge.await_listing(task.entry)
+                for entry in relisting.entries_of(task):
+                    judge.await_listing(entry)
+            breaks = cases_out_of_order(tests, planner.listings) if in_order else None
             scheduler = Scheduler(
                 [*tests, *listings],
                 capacity,
-                Advice(memory.durations, memory.failed, memory.startups),
-                breaks=cases_out_of_order(tests, planner.listings) if in_order else None,
+                Advice(memory.durations, memory.failed, ground.startups()),
+                breaks=breaks,
                 hurries_rechecks=asked.counts_failures,
             )
             listed, is_awaited = planner.listings.in_name_order, scheduler.dependencies.is_awaited
@@ -162,6 +171,9 @@ class Session:
             )  # fmt: skip
             info.duration = time.monotonic() - self._epoch
             engine = Engine(parts, asked)
+            engine.adopt(
+                self._head_start.adopted(tests, planner.listings, scheduler), self._head_start.jobs
+            )
             recorder.console.start(len(tests), capacity.slots)
             guard.on_stop(engine.interrupt)
             try:
@@ -211,7 +223,16 @@ class Session:
 
             places = self._info.targets
             return SlurmBackend(self._folder, places, resources, jobs, recorder.console.note)
-        return LocalBackend(self._folder, jobs, resources.jobs_per_gpu, ground.gpus)
+        if resources.jobs is None:
+            jobs = within_memory(
+                jobs, resources.jobs_per_gpu, ground.gpus, ground.planner.listings.costs
+            )
+        return LocalBackend(
+            self._head_start.executor or Executor(self._folder),
+            jobs,
+            resources.jobs_per_gpu,
+            ground.gpus,
+        )
 
     def _note_builds(self, plan: Plan) -> None:
         """Only a merge compares them."""

@@ -4,6 +4,7 @@ from collections.abc import Collection
 from heapq import heappop, heappush, nlargest
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from proctor.model.test import Environment, Needs, Obstacle, ResourceSpec, Status, is_gpu_type
 from proctor.scheduling.devices import GpuPool, ResourcePool, Share, group_variables
@@ -184,6 +185,26 @@ class Capacity:
                     self._change(grant, -1)
                     return grant
         return None
+
+    def take(self, wanted: Grant, reserved: Collection[str] = ()) -> Grant | None:
+        """Exactly what an `unused` copy has granted, on one node."""
+        needs, [claim] = wanted.needs, wanted.claims
+        host = self._hosts.get(claim.node)
+        if self._serial or (needs.serial and self._running) or self.is_locked(needs):
+            return None
+        if host is None or claim.node in reserved or host.free < claim.slots:
+            return None
+        if host.gpus and not host.gpus.has_free(claim.gpus):
+            return None
+        grant = Grant(needs, [replace(claim)])
+        self._change(grant, -1)
+        return grant
+
+    def unused(self) -> "Capacity":
+        return Capacity([host.node for host in self._hosts.values()], self._spec, self._spans_nodes)
+
+    def held_lock(self, needs: Needs) -> str | None:
+        return next((lock for lock in needs.locks if lock in self._locks), None)
 
     def release(self, grant: Grant) -> None:
         self._change(grant, +1)

@@ -91,6 +91,10 @@ class GpuPool:
             return self._usual
         return [device for device, name in self._architectures.items() if name == architecture]
 
+    def has_free(self, devices: Sequence[str]) -> bool:
+        least = 1 if len(devices) == 1 else self._jobs_each
+        return all(self._free[device] >= least for device in devices)
+
     def change(self, devices: Sequence[str], sign: int) -> None:
         for device in devices:
             self._free[device] += sign * (1 if len(devices) == 1 else self._jobs_each)

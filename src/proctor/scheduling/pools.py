@@ -2,16 +2,13 @@
 
 from collections import deque
 from collections.abc import Iterable, Mapping
-from math import ceil
 
 from proctor.model.test import Test
 
-LONGEST_BATCH = 60.0
 FIRST_DEAL = 32
-"""The most cases for one process while nothing is known of their durations."""
+"""The cases for a process that starts quickly, while nothing is known of their durations."""
 UNKNOWN_SECONDS = 1e6
 """A test that has never run may be the longest, so it starts first."""
-GROWTH_IN_ORDER = 8
 HEAVY_SHARE = 1 / 8
 MISFITS_TO_SKIP = 50
 
@@ -34,7 +31,7 @@ class Pool:
         self._known_seconds = 0.0
         self._unknown = 0
         self._sample_seconds = 0.0
-        self._sample_size = 0
+        self.sample_size = 0
 
     def __len__(self) -> int:
         return len(self._waiting)
@@ -42,7 +39,7 @@ class Pool:
     @property
     def is_blind(self) -> bool:
         """Too few cases have run to guess what the others take."""
-        return self._unknown > 0 and self._sample_size < min(FIRST_DEAL // 4, self._unknown)
+        return self._unknown > 0 and self.sample_size < min(FIRST_DEAL // 4, self._unknown)
 
     @property
     def is_guessed(self) -> bool:
@@ -54,7 +51,7 @@ class Pool:
 
     @property
     def _mean(self) -> float:
-        return self._sample_seconds / self._sample_size if self._sample_size else 0.0
+        return self._sample_seconds / self.sample_size if self.sample_size else 0.0
 
     def add(self, tests: Iterable[Test]) -> None:
         self._arranged = False
@@ -67,10 +64,10 @@ class Pool:
                 seconds = true_seconds(reported)
                 self._known_seconds += seconds
                 self._sample_seconds += seconds
-                self._sample_size += 1
+                self.sample_size += 1
 
     def learn(self, cases: int, seconds: float, startup: float) -> None:
-        self._sample_size += cases
+        self.sample_size += cases
         self._sample_seconds += seconds
         self.startup = startup or self.startup
 
@@ -85,13 +82,17 @@ class Pool:
     def deal(self, count: int) -> list[Test]:
         """Cases from all over the pool, which make a fair sample."""
         waiting = list(self._waiting.values())
-        return self._take(waiting[:: ceil(len(waiting) / count)])
+        size = len(waiting)
+        return self._take(
+            waiting if count >= size else [waiting[at * size // count] for at in range(count)]
+        )
 
-    def cut_in_order(self) -> list[Test]:
-        """The next cases. They are no fair sample of the rest, so batches grow by steps."""
-        most = max(FIRST_DEAL, self._sample_size * GROWTH_IN_ORDER)
+    def withdraw(self, tests: list[Test]) -> bool:
+        """All of these, or none."""
+        return all(test.id in self._waiting for test in tests) and bool(self._take(tests))
+
+    def cut_in_order(self, most: int, room: float) -> list[Test]:
         chosen: list[Test] = []
-        room = LONGEST_BATCH
         for test in self._waiting.values():
             room -= self._weight(test)
             if chosen and (room < 0 or len(chosen) == most):

@@ -1,27 +1,25 @@
 """Chooses the next process to start: wide and long tests first, in as few processes as will do."""
 
 from collections.abc import Hashable, Iterable, Mapping, Set
-from heapq import heappop, heappush
+from functools import cache
 from itertools import count, groupby
-from math import ceil
-from typing import NamedTuple
+from operator import attrgetter
 
 from msgspec import Struct
 
-from proctor.model.test import ALL_GPUS, Needs, Obstacle, Role, Status, Test
-from proctor.model.work import Batch, ListCases, Work, group_of
+from proctor.model.test import ALL_GPUS, Obstacle, Role, Status, Test
+from proctor.model.work import Batch, ListCases, Purpose, Work, group_of
 from proctor.planning.order import serial_order
+from proctor.planning.sharing import can_wait
+from proctor.scheduling import sizing
 from proctor.scheduling.capacity import Capacity, Grant
 from proctor.scheduling.dependencies import Dependencies
-from proctor.scheduling.pools import FIRST_DEAL, LONGEST_BATCH, UNKNOWN_SECONDS, Pool, true_seconds
+from proctor.scheduling.lanes import Lanes, Priority, Queued
+from proctor.scheduling.lookahead import Lookahead
+from proctor.scheduling.pools import UNKNOWN_SECONDS, Pool, true_seconds
 from proctor.scheduling.turns import Turns
 
-GUESSED_SHARE = 0.4
-"""While durations are guesses, a batch takes this much of its fair share and leaves the rest."""
 USUAL_STARTUP = 0.01
-TAIL_SLACK_SECONDS = 0.02
-
-Priority = tuple[float, ...]
 
 
 class Advice(Struct, frozen=True):
@@ -33,34 +31,13 @@ class Advice(Struct, frozen=True):
     """By the path of the program."""
 
 
-class Launch(Struct):
+class Launch(Struct, eq=False):
     work: Work
     grant: Grant
-    expected_end: float
-    pool: Pool | None = None
-
-
-class _Queued(NamedTuple):
-    priority: Priority
-    number: int
-    work: Work | Pool
+    """Until it is due, what it will get."""
     seconds: float
-    first: Test
-
-
-class _Lane:
-    """The queue of everything with the same needs, so that one refusal answers for all of it."""
-
-    def __init__(self, needs: Needs, capacity: Capacity) -> None:
-        self.needs = needs
-        self.width = capacity.width(needs)
-        self.queue: list[_Queued] = []
-        self.fixed_seconds = 0.0
-        self.pools: set[Pool] = set()
-
-    @property
-    def seconds(self) -> float:
-        return self.fixed_seconds + sum(pool.seconds for pool in self.pools)
+    pool: Pool | None = None
+    expected_end: float = 0.0
 
 
 class Scheduler:
@@ -81,13 +58,14 @@ class Scheduler:
         self.dependencies = Dependencies(tests, lambda test: advice.durations.get(test.id, 1))
         self._advice = advice
         self._in_order = breaks is not None
-        self._lanes: dict[Needs, _Lane] = {}
+        self._lanes = Lanes(self._hindrance)
         self._pools: dict[Hashable, Pool] = {}
-        self._obstacles: dict[Needs, Obstacle | None] = {}
-        self._running: dict[int, Launch] = {}
+        self._obstacle, self._width = cache(capacity.obstacle), cache(capacity.width)
+        self._running: set[Launch] = set()
+        self._early: dict[Launch, Queued] = {}
+        self._lookahead = Lookahead(capacity)
         self._blocked: list[tuple[Test, Obstacle]] = []
         self._turns = Turns(hurries_rechecks or capacity.slots == 1)
-        self._parked: dict[str, list[_Queued]] = {}
         self._numbers = count()
         self._places: dict[str, tuple[int, int]] = {}
         if breaks is not None:
@@ -103,7 +81,7 @@ class Scheduler:
         if obstacle := self._obstacle(work.first.recipe.needs):
             self._blocked += ((test, obstacle) for test in _tests_of(work))
         elif isinstance(work, Batch) and work.is_exclusive:
-            self._turns.wait(work)
+            self._turns.waiting[work.first.recipe.program].append(work)
         else:
             self._push_work(work)
 
@@ -120,81 +98,119 @@ class Scheduler:
         return blocked
 
     def next(self, now: float) -> Launch | None:
-        if self._turns or self._parked:
+        """It may be one that `next_early` has given before."""
+        if self._turns.waiting:
             self._take_turns()
+        capacity, is_full = self.capacity, self.capacity.is_full
+        candidates: list[tuple[Queued, Launch | None]] = [(q, None) for q in self._lanes.heads()]
+        if self._early:
+            candidates += ((q, one) for one, q in self._early.items() if self._hindrance(q) is None)
+        candidates.sort()
         reserved: set[str] = set()
-        is_full = self.capacity.is_full
-        lanes = [lane for lane in self._lanes.values() if not (is_full and lane.needs.slots)]
-        if len(lanes) > 1:
-            lanes.sort(key=lambda lane: lane.queue[0])
-        for lane in lanes:
-            if grant := self.capacity.acquire(lane.needs, reserved):
-                launch = self._launch(lane, grant, now)
-                self._running[id(launch)] = launch
-                self._turns.running[launch.work.first.recipe.program] += 1
-                return launch
-            if not self.capacity.is_locked(lane.needs):
-                reserved.update(self.capacity.to_reserve(lane.needs))
+        for queued, early in candidates:
+            needs = queued.first.recipe.needs
+            if is_full and needs.slots:
+                continue
+            grant = (
+                capacity.take(early.grant, reserved) if early else capacity.acquire(needs, reserved)
+            )
+            if grant:
+                return self._begin(early or self._launch(queued, grant, now), grant, now)
+            reserved.update(capacity.to_reserve(needs))
         return None
+
+    def next_early(self, now: float, most: int) -> Launch | None:
+        """The first of the queue, to be started now and to wait for its turn."""
+        queued = self._lanes.first() if len(self._early) < most else None
+        if queued is None or not (_is_first_run(queued.work) and can_wait(queued.first)):
+            return None
+        if (grant := self._lookahead.place(queued.first.recipe.needs)) is None:
+            return None
+        launch = self._launch(queued, grant, now)
+        self._early[launch] = queued._replace(work=launch.work)
+        self._turns.queued[queued.first.recipe.program] += 1
+        return launch
+
+    def adopt(self, tests: list[Test], grant: Grant) -> Launch | None:
+        """As `next_early`, for a process that was started before the plan, if it fits the plan."""
+        pools = {
+            self._pools.get(self._pool_key(test)) if _may_share(test) else None for test in tests
+        }
+        pool, *others = pools
+        if others or pool is None or not sizing.is_reasonable(pool, len(tests)):
+            return None
+        before = pool.startup + pool.seconds
+        if not pool.withdraw(tests):
+            return None
+        self._lanes.remove(lambda queued: queued.work is pool)
+        self._turns.queued[tests[0].recipe.program] -= 1
+        self._push_pool(pool, tests[0])
+        launch = Launch(Batch(tests, is_implied=True), grant, before - pool.seconds, pool)
+        self._early[launch] = Queued((-1.0,), next(self._numbers), launch.work, tests[0])
+        self._turns.queued[tests[0].recipe.program] += 1
+        return launch
 
     def release(self, launch: Launch, durations: list[float], startup: float) -> None:
         """Its process has ended, after cases that took these times."""
-        del self._running[id(launch)]
+        first = launch.work.first
+        if self._early.pop(launch, None):
+            self._turns.queued[first.recipe.program] -= 1
+            return
+        self._running.remove(launch)
         self.capacity.release(launch.grant)
-        self._turns.running[launch.work.first.recipe.program] -= 1
+        self._turns.running[first.recipe.program] -= 1
+        for lock in launch.grant.needs.locks:
+            self._lanes.reopen(lock)
         self._end_turn(launch.work)
-        if launch.pool is not None:
-            launch.pool.learn(len(durations), sum(map(true_seconds, durations)), startup)
+        if (pool := launch.pool) is not None:
+            pool.learn(len(durations), sum(map(true_seconds, durations)), startup)
+            self._push_pool(pool, first)
 
     def reconsider(self) -> None:
         """Call when the capacity has changed."""
-        self._obstacles.clear()
-        for needs, lane in list(self._lanes.items()):
-            lane.width = self.capacity.width(needs)
-            if obstacle := self._obstacle(needs):
-                while lane.queue:
-                    work = self._pop(lane).work
-                    self._end_turn(work)
-                    self._blocked += ((test, obstacle) for test in _tests_of(work))
+        self._obstacle.cache_clear()
+        self._width.cache_clear()
+        self._lookahead = Lookahead(self.capacity)
+        for queued in self._lanes.remove(lambda one: self._obstacle(one.first.recipe.needs)):
+            self._turns.queued[queued.first.recipe.program] -= 1
+            self._block(queued.work, queued.first)
 
     def seconds_left(self, now: float) -> float | None:
         """None while much of the work is of unknown length."""
-        lanes = self._lanes.values()
-        if any(lane.queue[0].priority[-1] <= -UNKNOWN_SECONDS for lane in lanes):
+        if (first := self._lanes.first()) and first.priority[-1] <= -UNKNOWN_SECONDS:
             return None
-        busy = [max(0.0, launch.expected_end - now) for launch in self._running.values()]
-        queued = sum(lane.seconds / lane.width for lane in lanes)
+        busy = [max(0.0, launch.expected_end - now) for launch in self._running]
+        queued = sum(
+            lane.seconds / self._width(needs) for needs, lane in self._lanes.in_use.items()
+        )
+        queued += sum(one.seconds / self._width(one.grant.needs) for one in self._early)
         left = max([queued + sum(busy) / max(1, self.capacity.slots), *busy])
-        return left or None
+        return left if left > 1e-6 else None
+
+    def _hindrance(self, queued: Queued) -> Hashable | None:
+        recipe, turns = queued.first.recipe, self._turns
+        is_closed = (turns.taken or turns.waiting) and turns.is_closed(recipe.program)
+        if is_closed and not _is_exclusive(queued.work):
+            return (recipe.program,)
+        return self.capacity.held_lock(recipe.needs) if recipe.needs.locks else None
 
     def _take_turns(self) -> None:
-        turns = self._turns
-        for program in [program for program in self._parked if not turns.is_closed(program)]:
-            for queued in self._parked.pop(program):
-                self._unpark(queued)
-        for batch in turns.due():
-            if obstacle := self._obstacle(batch.first.recipe.needs):
-                self._end_turn(batch)
-                self._blocked.append((batch.first, obstacle))
+        for batch in self._turns.due():
+            if self._obstacle(batch.first.recipe.needs):
+                self._block(batch, batch.first)
             else:
                 self._push_work(batch)
-        for lane in list(self._lanes.values()):
-            while lane.queue and not _is_exclusive(lane.queue[0].work):
-                if not turns.is_closed(program := lane.queue[0].first.recipe.program):
-                    break
-                self._parked.setdefault(program, []).append(self._pop(lane))
 
-    def _unpark(self, queued: _Queued) -> None:
-        if obstacle := self._obstacle(queued.first.recipe.needs):
-            self._blocked += ((test, obstacle) for test in _tests_of(queued.work))
-        elif isinstance(queued.work, Pool):
-            self._push_pool(queued.work, queued.first)
-        else:
-            self._push(queued)
+    def _block(self, work: Work | Pool, first: Test) -> None:
+        obstacle = self._obstacle(first.recipe.needs)
+        assert obstacle
+        self._end_turn(work)
+        self._blocked += ((test, obstacle) for test in _tests_of(work))
 
     def _end_turn(self, work: Work | Pool) -> None:
         if isinstance(work, Batch) and work.is_exclusive:
-            self._turns.end(work.first.recipe.program)
+            self._turns.taken.discard(work.first.recipe.program)
+            self._lanes.reopen((work.first.recipe.program,))
 
     def _note_places(self, tests: list[Test], breaks: Set[str]) -> None:
         """Only neighbours may share a process, and they get the same stretch."""
@@ -208,31 +224,33 @@ class Scheduler:
             self._places[test.id] = place, stretch
             self._places.setdefault(test.entry, (place, stretch))
 
-    def _obstacle(self, needs: Needs) -> Obstacle | None:
-        if needs not in self._obstacles:
-            self._obstacles[needs] = self.capacity.obstacle(needs)
-        return self._obstacles[needs]
-
     def _enqueue(self, tests: list[Test]) -> None:
-        for _, alike in groupby(tests, key=lambda test: (test.recipe, test.links)):
+        for _, alike in groupby(
+            tests, key=attrgetter("entry", "recipe", "policy", "obstacle", "role")
+        ):
             self._enqueue_alike(list(alike))
 
     def _enqueue_alike(self, tests: list[Test]) -> None:
-        obstacle = self._obstacle(tests[0].recipe.needs)
-        if set_up := self.dependencies.failed_set_up(tests[0]):
+        first = tests[0]
+        obstacle = self._obstacle(first.recipe.needs)
+        if first.links.requires and (set_up := self.dependencies.failed_set_up(first)):
             obstacle = Obstacle(Status.NOT_RUN, f"its fixture's set-up, {set_up}, did not pass")
-        sharing: list[Test] = []
-        for test in tests:
-            if cause := test.obstacle or obstacle:
-                self._blocked.append((test, cause))
-            elif _may_share(test):
-                sharing.append(test)
-            elif test.role is Role.PROGRAM:
-                self._push_work(ListCases(test))
-            else:
-                self.requeue(Batch([test], prelude=test.policy.after))
-        for key, members in groupby(sharing, key=self._pool_key):
-            self._add_to_pool(key, list(members))
+        if cause := first.obstacle or obstacle:
+            self._blocked += ((test, cause) for test in tests)
+            return
+        is_uniform = not (self._in_order or self._advice.failed)
+        if is_uniform and _may_share(tests[-1]):
+            self._add_to_pool(self._pool_key(first), tests)
+            return
+        for key, members in groupby(tests, lambda t: self._pool_key(t) if _may_share(t) else None):
+            if key:
+                self._add_to_pool(key, list(members))
+                continue
+            for test in members:
+                is_listing = test.role is Role.PROGRAM
+                self.requeue(
+                    ListCases(test) if is_listing else Batch([test], prelude=test.policy.after)
+                )
 
     def _pool_key(self, test: Test) -> Hashable:
         if self._in_order:
@@ -251,39 +269,27 @@ class Scheduler:
         self._push_pool(self._pools[key], first)
 
     def _push_pool(self, pool: Pool, first: Test) -> None:
-        lane = self._lanes.get(first.recipe.needs)
-        if pool and not (lane and pool in lane.pools):
+        """Or weigh it anew."""
+        if not pool:
+            return
+        load = pool.seconds, len(pool) if pool.is_blind else 0
+        if self._lanes.holds(pool, first.recipe.needs):
+            self._lanes.of(first.recipe.needs).weigh(pool, *load)
+        else:
             priority = self._priority(first, 0.0 if self._in_order else pool.longest())
-            self._push(_Queued(priority, next(self._numbers), pool, 0.0, first))
+            self._push(Queued(priority, next(self._numbers), pool, first), *load)
 
     def _push_work(self, work: Work) -> None:
         first, durations = work.first, self._advice.durations
         seconds = sum([durations.get(test.id, 0.0) for test in _tests_of(work)])
         priority = self._priority(first, seconds if first.id in durations else UNKNOWN_SECONDS)
-        self._push(_Queued(priority, next(self._numbers), work, seconds, first))
+        self._push(Queued(priority, next(self._numbers), work, first), seconds)
 
-    def _push(self, queued: _Queued) -> None:
-        recipe = queued.first.recipe
-        if (lane := self._lanes.get(recipe.needs)) is None:
-            lane = self._lanes[recipe.needs] = _Lane(recipe.needs, self.capacity)
-        heappush(lane.queue, queued)
-        lane.fixed_seconds += queued.seconds
-        if isinstance(queued.work, Pool):
-            lane.pools.add(queued.work)
-        self._turns.queued[recipe.program] += 1
-
-    def _pop(self, lane: _Lane) -> _Queued:
-        queued = heappop(lane.queue)
-        lane.fixed_seconds -= queued.seconds
-        if isinstance(queued.work, Pool):
-            lane.pools.remove(queued.work)
-        self._turns.queued[queued.first.recipe.program] -= 1
-        if not lane.queue:
-            del self._lanes[lane.needs]
-        return queued
+    def _push(self, queued: Queued, seconds: float, blind: int = 0) -> None:
+        self._lanes.push(queued, seconds, blind)
+        self._turns.queued[queued.first.recipe.program] += 1
 
     def _priority(self, test: Test, seconds: float) -> Priority:
-        """Lower starts earlier."""
         if self._in_order:
             place, stretch = self._place(test)
             return (stretch if _may_share(test) else place), 0.0
@@ -300,39 +306,43 @@ class Scheduler:
             -chain,
         )
 
-    def _launch(self, lane: _Lane, grant: Grant, now: float) -> Launch:
-        work = lane.queue[0].work
+    def _launch(self, queued: Queued, grant: Grant, now: float) -> Launch:
+        work, first = queued.work, queued.first
+        before = self._lanes.of(first.recipe.needs).loads[id(work)][0]
+        tests = self._cut(work, first, now) if isinstance(work, Pool) else []
+        self._lanes.pop(queued)
+        self._turns.queued[first.recipe.program] -= 1
         if not isinstance(work, Pool):
-            return Launch(work, grant, now + self._pop(lane).seconds)
-        before = work.seconds
-        batch = Batch(self._cut(lane, work, now))
-        self._push_pool(work, self._pop(lane).first)
-        return Launch(batch, grant, now + work.startup + before - work.seconds, work)
+            return Launch(work, grant, before)
+        self._push_pool(work, first)
+        return Launch(Batch(tests), grant, work.startup + before - work.seconds, work)
 
-    def _cut(self, lane: _Lane, pool: Pool, now: float) -> list[Test]:
+    def _begin(self, launch: Launch, grant: Grant, now: float) -> Launch:
+        program = launch.work.first.recipe.program
+        if self._early.pop(launch, None):
+            self._turns.queued[program] -= 1
+        launch.grant, launch.expected_end = grant, now + launch.seconds
+        self._running.add(launch)
+        self._turns.running[program] += 1
+        return launch
+
+    def _cut(self, pool: Pool, first: Test, now: float) -> list[Test]:
         if self._in_order:
-            return pool.cut_in_order()
-        everywhere = lane.width == self.capacity.slots
+            return sizing.cut_in_order(pool)
+        needs = first.recipe.needs
+        if needs.locks:
+            return sizing.cut(pool, 1, [], pool.seconds, len(pool))
+        width, lane = self._width(needs), self._lanes.of(needs)
+        everywhere = width == self.capacity.slots
         busy = [
             max(0.0, launch.expected_end - now - pool.startup)
-            for launch in self._running.values()
-            if launch.grant.needs.slots and (everywhere or launch.grant.needs == lane.needs)
+            for launch in self._running
+            if launch.grant.needs.slots and (everywhere or launch.grant.needs == needs)
         ]
-        if pool.is_blind:
-            unknown = sum(len(other) for other in lane.pools if other.is_blind)
-            return pool.deal(min(FIRST_DEAL, ceil(unknown / max(1, lane.width - len(busy)))))
-        lanes = self._lanes.values() if everywhere else [lane]
-        share = _fair_share(sum(other.seconds for other in lanes), busy, lane.width)
-        if pool.is_guessed and lane.width > 1:
-            share = max(share * GUESSED_SHARE, min(share, 4 * pool.startup + 0.05))
-        if (
-            len(busy) + 1 >= lane.width
-            and pool.seconds <= share + pool.startup + TAIL_SLACK_SECONDS
-        ):
-            # What it left over would have to wait for a worker, and then for a start-up.
-            share = pool.seconds
-        # A process that runs less than a quarter of its start-up is not worth starting.
-        return pool.cut(max(min(share, LONGEST_BATCH), pool.startup / 4))
+        seconds = sum(
+            one.seconds for one in (self._lanes.in_use.values() if everywhere else [lane])
+        )
+        return sizing.cut(pool, width, busy, seconds, lane.blind)
 
 
 def _may_share(test: Test) -> bool:
@@ -350,12 +360,7 @@ def _tests_of(work: Work | Pool) -> list[Test]:
     return work.tests if isinstance(work, Batch) else [work.first]
 
 
-def _fair_share(work: float, busy: list[float], workers: int) -> float:
-    """What an idle worker takes, if all are to end together. `busy` is what others have left."""
-    sharing = max(1, workers - len(busy))
-    for left in sorted(busy):
-        if left >= work / sharing:
-            break
-        work += left
-        sharing += 1
-    return work / sharing
+def _is_first_run(work: Work | Pool) -> bool:
+    if isinstance(work, Batch):
+        return work.purpose is Purpose.FIRST_RUN and not work.prelude
+    return isinstance(work, Pool)

@@ -12,30 +12,21 @@ class Turns:
         """If they are urgent, the rest waits for them instead."""
         self.queued: Counter[str] = Counter()
         self.running: Counter[str] = Counter()
+        self.waiting: dict[str, deque[Batch]] = defaultdict(deque)
+        self.taken: set[str] = set()
         self._is_urgent = is_urgent
-        self._waiting: dict[str, deque[Batch]] = defaultdict(deque)
-        self._taken: set[str] = set()
-
-    def __bool__(self) -> bool:
-        return bool(self._waiting or self._taken)
-
-    def wait(self, batch: Batch) -> None:
-        self._waiting[batch.first.recipe.program].append(batch)
 
     def due(self) -> list[Batch]:
         found = []
-        for program, batches in list(self._waiting.items()):
+        for program, batches in list(self.waiting.items()):
             is_busy = self.running[program] or (self.queued[program] and not self._is_urgent)
-            if not (is_busy or program in self._taken):
-                self._taken.add(program)
+            if not (is_busy or program in self.taken):
+                self.taken.add(program)
                 found.append(batches.popleft())
                 if not batches:
-                    del self._waiting[program]
+                    del self.waiting[program]
         return found
-
-    def end(self, program: str) -> None:
-        self._taken.discard(program)
 
     def is_closed(self, program: str) -> bool:
         """To its other processes."""
-        return program in self._taken or (self._is_urgent and program in self._waiting)
+        return program in self.taken or (self._is_urgent and program in self.waiting)

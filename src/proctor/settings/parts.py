@@ -73,6 +73,7 @@ class Execution(Struct, frozen=True, kw_only=True):
     test_load: int = 0
     timeout: float | None = None
     retries: int | None = None
+    warm: int = 0
     repeat: tuple[str, int] | None = None
     fail_fast: bool = False
     fail_on_flaky: bool = False

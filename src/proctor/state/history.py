@@ -36,6 +36,7 @@ class Memory(Struct):
     """The suite of each failure in `failed` that is not a test, and so is never seen to pass."""
     companions: dict[str, list[str]] = {}
     """For a split case that is proved to fail after others, those others."""
+    acquitted: set[str] = set()
 
     def has_seen(self, test_id: str) -> bool:
         return test_id in self.durations or test_id in self.failed
@@ -184,6 +185,7 @@ def _learn_order(memory: Memory, result: Result) -> None:
     details = result.details or NO_DETAILS
     if details.order_dependent and result.status is Status.PASSED:
         memory.isolated.add(result.id)
+        memory.acquitted.add(result.id)
     elif details.order_dependent:
         memory.companions[result.id] = list(details.fails_after)
     elif result.status is Status.PASSED and not result.provisional:

@@ -52,6 +52,29 @@ class Gate:
             self._lease = None
 
 
+class Hold:
+    """In place of a gate, a FIFO: a lease would hold a writer for only 45 s."""
+
+    def __init__(self, path: str) -> None:
+        self.path = path
+        self._reader: int | None = None
+        os.mkfifo(path, 0o600)
+
+    def lift(self) -> None:
+        self._reader = os.open(self.path, os.O_RDONLY | os.O_NONBLOCK)
+
+    def was_written(self) -> bool:
+        """Since the last call."""
+        with suppress(BlockingIOError):
+            return self._reader is not None and bool(os.read(self._reader, 4096))
+        return False
+
+    def close(self) -> None:
+        if self._reader is not None:
+            os.close(self._reader)
+            self._reader = None
+
+
 def who_waits(root: int) -> list[int] | None:
     """Among `root` and its descendants. None if the kernel does not tell."""
     deadline = time.monotonic() + PATIENCE

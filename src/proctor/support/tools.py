@@ -1,24 +1,35 @@
 """Running helper programs, such as `ctest`, a build or `llvm-cov`, to their end."""
 
+import os
 import shlex
 import signal
 import subprocess
 import tempfile
 import threading
-from collections.abc import Mapping, Sequence
+import time
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import IO, NamedTuple
 
 from proctor.model.errors import ProctorError
 
+SLOW_SECONDS = 0.04
 EXCERPT_LINES = 40
 EXCERPT_BYTES = 8000
+
+
+class Cost(NamedTuple):
+    seconds: float = 0.0
+    memory: int = 0
+    """The most bytes that it held."""
 
 
 class Finished(NamedTuple):
     code: int
     stdout: bytes
     stderr: bytes
+    cost: Cost = Cost()
 
 
 def run(
@@ -27,8 +38,9 @@ def run(
     cwd: str | Path | None = None,
     env: Mapping[str, str] | None = None,
     timeout: float | None = None,
+    if_slow: Callable[[int], None] | None = None,
 ) -> Finished:
-    """Raises only if the program cannot start or runs out of time."""
+    """Raises only if the program cannot start or runs out of time. `if_slow` gets its pid."""
     # Files, not pipes: a child left holding a pipe would keep us waiting.
     with tempfile.TemporaryFile() as out, tempfile.TemporaryFile() as err:
         try:
@@ -38,13 +50,13 @@ def run(
         except OSError as error:
             place = error.filename or argv[0]
             raise ProctorError(f"cannot run {argv[0]}: {error.strerror}: {place}") from None
-        code = _wait(process, timeout)
-        if code is None:
+        cost = _wait(process, timeout, if_slow)
+        if cost is None:
             said = excerpt(_contents(out) + _contents(err))
             raise ProctorError(
                 f"{shlex.join(argv)} did not end within {timeout:g} s\n{said}".rstrip()
             )
-        return Finished(code, _contents(out), _contents(err))
+        return Finished(process.returncode, _contents(out), _contents(err), cost)
 
 
 def describe_exit(code: int) -> str:
@@ -61,13 +73,27 @@ def excerpt(output: bytes) -> str:
     return "\n".join(f"  {line}" for line in lines[-EXCERPT_LINES:])
 
 
-def _wait(process: "subprocess.Popen[bytes]", timeout: float | None) -> int | None:
+def _wait(
+    process: "subprocess.Popen[bytes]", timeout: float | None, if_slow: Callable[[int], None] | None
+) -> Cost | None:
     """None if it had to be killed. `Popen.wait` with a timeout polls, and would cost 25 ms."""
-    waiter = threading.Thread(target=process.wait, daemon=True)
+    began, costs = time.monotonic(), []
+
+    def reap() -> None:
+        with suppress(ChildProcessError):
+            _, status, usage = os.wait4(process.pid, 0)
+            process.returncode = os.waitstatus_to_exitcode(status)
+            costs.append(Cost(time.monotonic() - began, usage.ru_maxrss * 1024))
+
+    waiter = threading.Thread(target=reap, daemon=True)
     waiter.start()
     try:
+        if if_slow:
+            waiter.join(SLOW_SECONDS)
+            if waiter.is_alive():
+                if_slow(process.pid)
         waiter.join(timeout)
-        return process.returncode
+        return costs[0] if costs else None
     finally:
         if process.returncode is None:
             process.kill()

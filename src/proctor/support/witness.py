@@ -14,8 +14,11 @@ MOST_READS_AT_THE_END = 1000
 
 
 class Witness:
-    def __init__(self, stem: str, program: str, rank: int = 0) -> None:
-        """Its files' names start with `stem`. Without a `program`, all who report are believed."""
+    def __init__(self, stem: str, program: str, rank: int = 0, holds: bool = False) -> None:
+        """Its files' names start with `stem`. Without a `program`, all who report are believed.
+
+        If it `holds`, the process waits before its first case until `admit`.
+        """
         self.pid = 0
         """Of the process that was started, which may be a wrapper."""
         self._stem = stem
@@ -25,6 +28,9 @@ class Witness:
         self._streams: StreamCopier | None = None
         self._marker: gates.Gate | None = None
         self._report: gates.Gate | None = None
+        self._hold = gates.Hold(f"{stem}.marker") if holds else None
+        self._sentry: gates.Gate | None = None
+        self._has_passed_sentry = False
         self._beginner = 0
 
     @property
@@ -43,12 +49,23 @@ class Witness:
             self._marker.open()
         return [self._fill(word) for word in argv], filled
 
+    def admit(self) -> None:
+        if self._hold:
+            self._hold.lift()
+
     def attend(self) -> int:
         """Returns how many bytes of events came."""
         begins = self._marker and self._marker.is_knocked
         ends = self._report and self._report.is_knocked
         # While a process waits at a gate, it is sure to be there to be identified.
         copied = self._streams.copy(self.pid) if self._streams else 0
+        if self._hold and not self._seen.began and self._hold.was_written():
+            everyone = processes.with_descendants([self.pid])
+            self._seen.began = True
+            self._beginner = next((p for p in everyone if processes.runs(p, self._program)), 0)
+        if self._sentry and self._sentry.is_knocked:
+            self._seen.is_overheard, self._has_passed_sentry = self._has_passed_sentry, True
+            self._sentry.renew()
         if begins and self._marker:
             self._admit_beginner(self._marker)
         if ends and self._report:
@@ -67,6 +84,14 @@ class Witness:
         seen = self.testimony()
         if self._streams:
             self._streams.close()
+        if self._hold:
+            seen.began |= self._hold.was_written()
+            seen.unfinished = seen.began and os.path.exists(self._hold.path)
+            self._hold.close()
+        if self._sentry:
+            self._sentry.open()
+            # Without leases, not even the first is seen.
+            seen.is_overheard |= seen.began and not self._has_passed_sentry
         if self._marker:
             self._marker.open()
             size = _size(self._marker.path)
@@ -99,6 +124,11 @@ class Witness:
         if placeholder == outlets.EVENTS:
             self._seen.events = f"{self._stem}.events"
             return self._seen.events
+        if placeholder == outlets.SENTRY:
+            self._sentry = gates.Gate(f"{self._stem}.sentry")
+            return self._sentry.path
+        if placeholder == outlets.MARKER and self._hold:
+            return self._hold.path
         if placeholder == outlets.MARKER:
             self._marker = gates.Gate(f"{self._stem}.marker")
             return self._marker.path

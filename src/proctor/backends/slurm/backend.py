@@ -14,7 +14,7 @@ from proctor import __version__
 from proctor.backends.slurm import allocation, variables
 from proctor.backends.slurm.crew import Crew, silence_limit
 from proctor.backends.slurm.link import Link
-from proctor.backends.slurm.protocol import Cancel, Ready, Release, Setup
+from proctor.backends.slurm.protocol import Admit, Cancel, Ready, Release, Setup
 from proctor.backends.slurm.spanning import span
 from proctor.execution.jobs import Job
 from proctor.model.evidence import Activity, Outcome, Stop, Trace
@@ -95,6 +95,11 @@ class SlurmBackend:
         outcomes = [_final_outcome(self._flights.pop(one.job.number)) for one in settled]
         self._unsettled = [one for one in self._unsettled if one.job.number in self._flights]
         return outcomes
+
+    def admit(self, number: int) -> None:
+        if flight := self._flights.get(number):
+            flight.started = time.monotonic()
+            flight.links[0].wire.send(Admit(number))
 
     def cancel(self, number: int) -> None:
         self._crew.patience = min(self._crew.patience, PATIENCE_WHEN_STOPPING)

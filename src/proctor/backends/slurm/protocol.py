@@ -40,6 +40,10 @@ class Unfit(Struct):
     reason: str
 
 
+class Admit(Struct):
+    number: int
+
+
 class Cancel(Struct):
     number: int
 

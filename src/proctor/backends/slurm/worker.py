@@ -11,6 +11,7 @@ from proctor.backends.slurm import variables
 from proctor.backends.slurm.protocol import (
     BEAT,
     SHARE_IT,
+    Admit,
     Cancel,
     Ping,
     Pulse,
@@ -85,6 +86,8 @@ class _Worker:
             match order:
                 case Job():
                     self._executor.start(order)
+                case Admit(number):
+                    self._executor.admit(number)
                 case Cancel(number):
                     self._executor.cancel(number)
                 case Release(number):

@@ -39,6 +39,7 @@ class GoogleTest(Framework):
     listing_hint = "its GoogleTest may be older than 1.8.1, or its main() skips InitGoogleTest"
     weakest_watch = Watch.REPORTS
     adds_arguments = False
+    can_be_held = True
     stop_at_failure = (("GTEST_FAIL_FAST", "1"),)
     own_temporary_folder = (("TEST_TMPDIR", outlets.SCRATCH),)
 
@@ -91,6 +92,11 @@ class GoogleTest(Framework):
         from proctor.frameworks.gtest.evidence import Evidence
 
         return Evidence()
+
+    def every_nth(self, index: int, total: int) -> Environment:
+        place = ("GTEST_SHARD_INDEX", str(index)), ("GTEST_TOTAL_SHARDS", str(total))
+        # A test program that a case starts would inherit them, and silently drop cases.
+        return (*place, ("GTEST_SHARD_STATUS_FILE", outlets.SENTRY)) if total > 1 else ()
 
     def chosen(self, selection: Words, listed: list[str]) -> list[str]:
         if not selection or selection == (EVERYTHING,):

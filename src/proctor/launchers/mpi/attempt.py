@@ -5,6 +5,7 @@ import marshal
 import os
 import re
 import shutil
+import signal
 import socket
 import time
 import zipfile
@@ -46,7 +47,13 @@ class State(msgspec.Struct):
 
 class Attempt:
     def __init__(
-        self, mpi: Mpi, folder: Path, command: Command, variables: dict[str, str], program: str
+        self,
+        mpi: Mpi,
+        folder: Path,
+        command: Command,
+        variables: dict[str, str],
+        program: str,
+        is_held: bool = False,
     ) -> None:
         """Each rank runs `command` with `variables` added. Both may hold outlets."""
         self.supervisor = [*launch.PYTHON, str(folder.absolute() / ARCHIVE)]
@@ -56,13 +63,28 @@ class Attempt:
         self._lease = folder / supervisor.LEASE
         self._renewed = time.monotonic()
         argv = wrapped(command.launchers, command.argv, tuple(variables.items()))
-        orders = {"argv": argv, "variables": variables, "program": program, "lease": LEASE_SECONDS}
+        orders = {
+            "argv": argv,
+            "variables": variables,
+            "program": program,
+            "lease": LEASE_SECONDS,
+            "is_held": is_held,
+        }
         # What an earlier run left in a reused folder is no evidence of this one.
         shutil.rmtree(folder, ignore_errors=True)
         folder.mkdir(parents=True)
         (folder / ARCHIVE).write_bytes(_archive())
         (folder / supervisor.ORDERS).write_text(json.dumps(orders))
         self._lease.touch()
+        if is_held:
+            (folder / supervisor.HELD).touch()
+
+    def admit(self, launcher: int) -> None:
+        with suppress(OSError):
+            (self._folder / supervisor.HELD).unlink()
+        # Those on this host need not wait until they look again.
+        keepers = {state.keeper for state in self._states().values() if state}
+        processes.send(keepers.intersection(processes.with_descendants([launcher])), signal.SIGCHLD)
 
     def renew_lease(self) -> None:
         if time.monotonic() >= self._renewed + RENEW_EVERY:

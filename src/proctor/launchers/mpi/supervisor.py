@@ -28,12 +28,14 @@ if TYPE_CHECKING:
 
 PROCESS_NAME = b"rank-supervisor"
 LEASE = "lease"
+HELD = "held"
 ORDERS = "orders.json"
 RANK_VARIABLES = ("OMPI_COMM_WORLD_RANK", "PMI_RANK", "PMIX_RANK", "PMI_ID", "SLURM_PROCID")
 STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP, signal.SIGQUIT)
 FORWARDED_SIGNALS = (signal.SIGUSR1, signal.SIGUSR2, signal.SIGALRM, signal.SIGABRT)
 PR_SET_PDEATHSIG, PR_SET_NAME, PR_SET_CHILD_SUBREAPER = 1, 15, 36
 POLL_SECONDS = 0.25
+HELD_POLL_SECONDS = 0.05
 GRACE_SECONDS = 0.5
 CANNOT_RUN = 127
 
@@ -70,7 +72,8 @@ class Keeper:
         rank, self._stem = _claim_rank(folder)
         self._lease = Lease(folder, self._orders["lease"])
         self._tether = tether
-        self._witness = Witness(self._stem, self._orders["program"], rank)
+        self._held = os.path.join(folder, HELD) if self._orders["is_held"] else ""
+        self._witness = Witness(self._stem, self._orders["program"], rank, bool(self._held))
         self._record: dict[str, object] = {"host": socket.gethostname(), "keeper": os.getpid()}
         self._saved = ""
 
@@ -111,7 +114,7 @@ class Keeper:
         watched = [self._tether, wakeup, *filter(None, [self._witness.descriptor])]
         self._save()
         while True:
-            ready = _readable(watched, POLL_SECONDS)
+            ready = _readable(watched, HELD_POLL_SECONDS if self._is_held() else POLL_SECONDS)
             if not lease_due:
                 _check_library(rank)
             signals = os.read(wakeup, 256) if wakeup in ready else b""
@@ -130,6 +133,15 @@ class Keeper:
                 return code if -code == signal.SIGKILL and os.read(self._tether, 1) else None
             if code is not None or stopped:
                 return code
+
+    def _is_held(self) -> bool:
+        if self._held:
+            try:
+                os.close(os.open(self._held, os.O_RDONLY))
+            except FileNotFoundError:
+                self._held = ""
+                self._witness.admit()
+        return bool(self._held)
 
     def _save(self) -> None:
         state = json.dumps({**self._record, "seen": vars(self._witness.testimony())})

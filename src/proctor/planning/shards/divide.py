@@ -1,6 +1,6 @@
 """Dividing a selection into shards that every machine computes alike.
 
-The division depends only on ids, links and the timings file: not on order, paths or history.
+The division depends only on ids, links, a bare program's own order and the timings file.
 Weights are whole microseconds, so that no rounding can differ between machines.
 """
 
@@ -39,9 +39,12 @@ class _Piece(NamedTuple):
 
 
 def divide(
-    tests: list[Test], shard: tuple[int, int] | None, timings: str | None
+    tests: list[Test], shard: tuple[int, int] | None, timings: str | None, in_turn: bool = False
 ) -> tuple[list[Test], str, Shard | None]:
-    """This shard's tests in their given order, the digest of the whole plan, and its record."""
+    """This shard's tests in their given order, the digest of the whole plan, and its record.
+
+    Few enough tests are dealt `in_turn`, as a program can do by itself before it has been listed.
+    """
     if shard is None:
         return tests, _digest(1, [[test.id for test in tests]]), None
 
@@ -63,7 +66,11 @@ def divide(
         else:
             pieces += (_Piece(*block, copies) for block in _blocks(sorted(ids), weights, grain))
 
-    shares = _deal(pieces, weights, count)
+    if in_turn and not timings and len(tests) <= SINGLY_DEALT:
+        ids = [test.id for test in sorted(tests, key=attrgetter("is_disabled"))]
+        shares = [set(ids[start::count]) for start in range(min(count, len(ids)))]
+    else:
+        shares = _deal(pieces, weights, count)
     _warn_of_giant(tests, pieces, fair_share, count, is_timed=bool(timings))
     own = common | (shares[index - 1] if index <= len(shares) else set())
     mine = [_part(test, shard) if test.id in drivers else test for test in tests if test.id in own]

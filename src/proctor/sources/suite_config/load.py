@@ -46,6 +46,7 @@ class SuiteTarget(Target):
         )
         self._asked = asked
         self._habits = habits
+        self.ordered = not asked.selection.split
         self._project = Project(file, asked)
         self._project.check_profile()
         self._maker = TestMaker(self._project)
