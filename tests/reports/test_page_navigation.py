@@ -156,6 +156,13 @@ def test_all_text_has_enough_contrast(varied_report, show, scheme):
         assert page.evaluate(LOW_CONTRAST) == []
 
 
+def test_a_run_without_tests_is_legible(report_of, show):
+    report_of([])
+    page = show()
+    expect(page.locator(".verdict")).to_have_text("empty")
+    assert page.evaluate(LOW_CONTRAST) == []
+
+
 def test_a_huge_run_builds_few_elements_and_every_test_can_be_found(report_of, tmp_path, show):
     def result(n):
         failure = (Status.FAILED, n / 1e3, f"huge.cpp:{n // 100}: wrong")

@@ -146,7 +146,7 @@ function showTests(tests, opened, process) {
   const some = `${tests.length.toLocaleString("en")} of ${all}`;
   const list = emptyList("#tests", true, tests.length === run.names.length ? all : some);
   Object.assign($("#process"), { hidden: !process, textContent: process ? describeProcess(process) : "" });
-  if (!tests.length) list.append(element("p", "empty", "No test matches."));
+  if (!tests.length) list.append(element("p", "note", "No test matches."));
   const row = (test) => testRow(test, { open: test === opened, reason: true, status: process?.attempts.get(test) });
   paged(list, tests, 100, row, tests.indexOf(opened));
 }
