@@ -137,8 +137,9 @@ def test_what_is_known_of_a_test_beyond_its_status(report_of, show):
         Result(name, name, "suite", status, 1, 1, "", process=1, details=details)
         for name, (status, details) in notable.items()
     ]
-    report_of(results, [Process(1, "all", 0, 3, 7, 4, ranks=4, waited=2.5)])
+    report_of(results, [Process(1, "all", 0, 3, 7, 4, ranks=4, waited=2.5)], warnings=["odd"] * 2)
     page = show()
+    expect(page.locator(".warning")).to_have_text(["odd"])
     expect(page.locator(".remark .title")).to_have_text(
         [
             "Order-dependent: passes alone, and fails after other cases",
@@ -161,7 +162,7 @@ def test_skips_are_grouped_by_their_reason(report_of, show):
         [Result(str(n), "a", "s", Status.SKIPPED, 0, 1, why) for n, why in enumerate(reasons)]
     )
     page = show()
-    titles = ["Skipped: it needs 2 GPUs", "Skipped, with no reason given"]
+    titles = ["Skipped: it needs 2 GPUs", "Skipped: no reason given"]
     expect(page.locator(".remark .title")).to_have_text(titles)
     expect(page.locator("#tests .reason").last).to_have_text("b.cpp:9: it needs 8 GPUs")
 

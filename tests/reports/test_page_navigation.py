@@ -113,7 +113,7 @@ def varied_report(report_of, tmp_path):
     ]
     gpus = ("7", "GPU-0b8e1f52-7c1d-4e0a-9d1c-5a6b7c8d9e0f")
     processes = [Process(1, "gemm", 0, 0, 4000, 7, 100, HOST, gpus[:1])]
-    info = {"folder": str(tmp_path), "errors": ["a node was lost"], "jobs": 2}
+    info = {"folder": str(tmp_path), "errors": ["a node was lost"], "jobs": 2, "warnings": ["hm"]}
     report_of(results, processes, nodes=[Place(HOST, 2, gpus)], **info)
 
 

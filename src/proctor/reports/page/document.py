@@ -12,6 +12,7 @@ import msgspec
 from proctor.model.results import Report
 from proctor.reports import outcome
 from proctor.reports.causes import Cause, group_by_cause
+from proctor.reports.devices import gathered_failures
 from proctor.reports.logs import read_excerpt
 from proctor.reports.page.data import page_data
 from proctor.reports.remarks import group_remarks
@@ -57,6 +58,7 @@ def render(report: Report) -> bytes:
         totals=outcome.totals(report.summary),
         verdict=outcome.verdict(report, failed),
         errors=outcome.run_errors(report, failed),
+        warnings=dict.fromkeys(filter(None, [*report.run.warnings, gathered_failures(report)])),
         failure_count=len(failed),
         causes=_first_failures(causes),
         remarks=remarks,
