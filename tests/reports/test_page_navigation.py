@@ -113,7 +113,7 @@ def varied_report(report_of, tmp_path):
     ]
     gpus = ("7", "GPU-0b8e1f52-7c1d-4e0a-9d1c-5a6b7c8d9e0f")
     processes = [Process(1, "gemm", 0, 0, 4000, 7, 100, HOST, gpus[:1])]
-    info = {"folder": str(tmp_path), "errors": ["a node was lost"], "jobs": 2}
+    info = {"folder": str(tmp_path), "errors": ["a node was lost"], "jobs": 2, "warnings": ["hm"]}
     report_of(results, processes, nodes=[Place(HOST, 2, gpus)], **info)
 
 
@@ -154,6 +154,13 @@ def test_all_text_has_enough_contrast(varied_report, show, scheme):
         page = show(fragment, color_scheme=scheme)
         expect(page.locator(".banner").first).to_be_visible()
         assert page.evaluate(LOW_CONTRAST) == []
+
+
+def test_a_run_without_tests_is_legible(report_of, show):
+    report_of([])
+    page = show()
+    expect(page.locator(".verdict")).to_have_text("empty")
+    assert page.evaluate(LOW_CONTRAST) == []
 
 
 def test_a_huge_run_builds_few_elements_and_every_test_can_be_found(report_of, tmp_path, show):
