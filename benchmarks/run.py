@@ -184,7 +184,7 @@ def selftest(rounds: int) -> Iterator[Row]:
     call([tree / "SelfTest", "--reporter", "xml::out=own.xml"], codes=(0, 42))
     call([PROCTOR, "run", tree / "SelfTest", "-j2", "--json", "cases.json"], codes=(0, 1))
     expected = {
-        (case.get("name"), _catch2_status(case.findall("OverallResult")[0]))
+        (case.get("name"), _catch2_status(case))
         for case in ElementTree.parse("own.xml").iter("TestCase")
     }
     differences = expected ^ {(test["name"], test["status"]) for test in _results("cases.json")}
@@ -243,10 +243,12 @@ def _results(path: str) -> list[dict[str, str]]:
     return list(json.loads(Path(path).read_bytes())["tests"])
 
 
-def _catch2_status(result: ElementTree.Element) -> str:
+def _catch2_status(case: ElementTree.Element) -> str:
+    result = case.findall("OverallResult")[0]
     if result.get("success") != "true":
         return "failed"
-    return "passed" if result.get("skips") == "0" else "skipped"
+    failed_as_allowed = any(part.tag in ("Expression", "Failure") for part in case.iter())
+    return "passed" if result.get("skips") == "0" or failed_as_allowed else "skipped"
 
 
 PARTS: dict[str, Callable[[int], Iterator[Row]]] = {

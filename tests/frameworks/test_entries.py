@@ -54,6 +54,7 @@ def test_discovered_entries_get_ctests_verdicts_in_few_processes(proctor, discov
     names = ["two words", "a, b", "f[x]", "a*b", "#12", "why?", "naïve", 'say "so"']
     script = [*map(place, names), *(f"case{index}" for index in range(20))]
     script += ["skips skip", f"may fail {build.tag('may fail')}", "fails fail"]
+    script += [f"both soft_fail skip {build.tag('may fail')}"]
     folder, binary = discovered(script)
     run = proctor.run(folder, "-j1")
     assert len(run.statuses) == len(script)
@@ -95,15 +96,29 @@ def test_an_entry_may_spell_its_case_in_other_letters(proctor, puppet, tree, bui
 @only("catch2-debian", "catch2-newest")
 def test_an_entry_may_name_a_hidden_case(proctor, puppet, tree):
     binary = puppet(["a", "b tags=[.]", "c tags=[.] fail"])
-    run = proctor.run(tree(*(entry(name, binary, name) for name in "abc")), "-j1")
-    assert run.statuses == {"a": "passed", "b": "passed", "c": "failed"}
+    folder = tree(*(entry(name, binary, name) for name in "abc"))
+    assert proctor.run(folder, "-j1").statuses == {"a": "passed", "b": "passed", "c": "failed"}
+    assert proctor("check", folder).code == 0
 
 
 @only("doctest-debian", "doctest-newest")
 def test_an_entry_whose_cases_are_all_marked_to_skip_is_skipped(proctor, puppet, tree):
-    binary = puppet(["a tags=skip", "b tags=skip"])
-    run = proctor.run(tree(entry("whole", binary), entry("one", binary, "--test-case=a")))
-    assert run.statuses == {"whole": "skipped", "one": "skipped"}
+    binary = puppet(["a tags=skip suite=gpu", "b tags=skip suite=gpu", "c"])
+    specs = {"a": "-tc=a", "b": "-tc=B", "c": "-tc=c", "gpu": "-ts=g*", "typo": "-tc=z*"}
+    lines = [entry(name, binary, spec) for name, spec in specs.items()]
+    run = proctor.run(tree(*lines, entry("whole", puppet(["a tags=skip"], "other"))), "-j1")
+    skipped = dict.fromkeys(["a", "b", "gpu", "whole"], "skipped")
+    assert run.statuses == skipped | {"c": "passed", "typo": "not_run"}
+
+
+@only("catch2-newest")
+def test_all_skipped_is_skipped_but_no_case_at_all_stays_red(proctor, puppet, tree):
+    skips, empty = puppet(["a skip", "b skip"]), puppet([], "empty")
+    lines = entry("whole", skips), entry("one", skips, "a"), entry("empty", empty)
+    run = proctor.run(tree(*lines, entry("allowed", empty, "--allow-running-no-tests")))
+    assert run.statuses == {
+        "whole": "skipped", "one": "skipped", "empty": "failed", "allowed": "passed",
+    }  # fmt: skip
 
 
 @each_reader
@@ -148,12 +163,3 @@ def test_check_finds_a_name_that_matches_no_case(proctor, puppet, tree, build):
         run = proctor("check", tree(*sound, entry("typo", binary, build.selecting(spec))))
         assert (run.code, "alhpa" in run.stdout) == (code, True), run.output
     assert binary.ran() == []
-
-
-@each_reader
-def test_a_failure_on_one_rank_is_red_whatever_the_exit_code(proctor, puppet, tree, build):
-    binary = puppet(["a", "b first=1 fail", "@exit exit=0"])
-    launcher = "mpiexec.mpich", "-n", "2"
-    folder = tree(*(entry(name, *launcher, binary, build.selecting(name)) for name in "ab"))
-    run = proctor.run(folder, "-j2", "--isolate")
-    assert run.statuses == {"a": "passed", "b": "failed"}

@@ -195,6 +195,23 @@ def test_a_program_whose_framework_is_in_a_library_is_recognised(tmp_path, heade
     assert recognise(str(tmp_path / "cases")) == expected
 
 
+def test_cases_decide_between_two_frameworks(tmp_path):
+    mocks = "#include <gtest/gtest.h>\nint main() { testing::InitGoogleTest(); }\n"
+    mocks += 'const char* linked = "doctest version is \\"";\n'
+    for name, source in ("doctest", mocks), ("gtest", mocks + "TEST(A, b) {}"):
+        argv = ["g++", "-xc++", "-", "-s", "-o", tmp_path / name, "-lgtest"]
+        subprocess.run(argv, input=source, text=True, check=True)
+        assert recognise(str(tmp_path / name)) == name
+
+
+@only("doctest-debian")
+def test_a_damaged_table_of_sections_is_passed_over(build, tmp_path):
+    image = build.program().read_bytes()
+    for index, damaged in enumerate([image[:-100], image[:40] + b"\xff" * 24 + image[64:]]):
+        (tmp_path / str(index)).write_bytes(damaged)
+        assert recognise(str(tmp_path / str(index))) == "doctest"
+
+
 def test_a_program_that_only_names_a_framework_is_none(tmp_path):
     program = shutil.copy("/bin/true", tmp_path)
     with open(program, "ab") as file:

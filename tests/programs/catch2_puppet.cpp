@@ -29,7 +29,7 @@ struct Invoker : Catch::ITestInvoker {
 };
 
 int main(int argc, char** argv) {
-  puppet::start(argv[0]);
+  puppet::start(argc, argv);
   for (const puppet::Case& one : puppet::cases) {
 #if VERSION == 2
     Catch::ITestInvoker* invoker = new Invoker(one);

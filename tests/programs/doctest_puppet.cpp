@@ -19,7 +19,7 @@ static void run_current() {
 }
 
 int main(int argc, char** argv) {
-  puppet::start(argv[0]);
+  puppet::start(argc, argv);
   unsigned line = 0;
   for (const puppet::Case& one : puppet::cases) {
     doctest::detail::TestSuite suite;
@@ -29,6 +29,7 @@ int main(int argc, char** argv) {
                              doctest::should_fail(one.tags == "should_fail"));
   }
   doctest::Context context(argc, argv);
+  if (puppet::marks.count("idle")) context.setOption("no-run", true);
   const int code = context.run();
   if (!context.shouldExit()) puppet::perform("@exit");
   return code;

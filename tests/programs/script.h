@@ -4,9 +4,12 @@
 // global environment, so the only other places are @start and @exit.
 //
 // Further steps:
-//   throw, say=TEXT (to std::cout), fork (a child runs on through the framework, and is waited for)
+//   soft_fail (goes on with the next step), throw, say=TEXT (to std::cout), fork (a child runs on through the framework, and is waited for)
 // These describe the case, wherever they stand:
 //   name=NAME (instead of the place, so that names can repeat), tags=TAGS, suite=SUITE
+// The mark "watched" is set if an argument chooses a reporter. These, set at @start, change main():
+//   deaf (passes on only its first argument), shift (keeps that one to itself),
+//   idle (tells doctest to run nothing)
 #pragma once
 #include <fcntl.h>
 #include <signal.h>
@@ -92,6 +95,7 @@ inline void perform(const std::string& place) {
     if (verb == "mark") marks.insert(value);
     if (verb == "unmark") marks.erase(value);
     if (verb == "fail") return fail(place);
+    if (verb == "soft_fail") fail(place);
     if (verb == "skip") return skip(place);
     if (verb == "throw") throw std::runtime_error(place + " was told to throw");
     if (verb == "crash") raise(SIGSEGV);
@@ -121,8 +125,13 @@ inline void run(const Case& one) {
   perform(one.place);
 }
 
-inline void start(const char* path) {
-  program = path;
+inline void take_arguments(int& argc, char**& argv) {
+  if (marks.count("deaf") && argc > 2) argc = 2;
+  if (marks.count("shift") && argc > 1) argv[1] = argv[0], ++argv, --argc;
+}
+
+inline void start(int& argc, char**& argv) {
+  program = argv[0];
   std::vector<Case> found;
   std::ifstream file(program + ".cases");
   for (std::string line; std::getline(file, line);) {
@@ -138,7 +147,11 @@ inline void start(const char* path) {
     }
     if (one.place[0] != '@') found.push_back(one);
   }
+  for (int at = 1; at < argc; ++at)
+    if (argv[at][0] == '-' && std::string(argv[at]).find("reporter") != std::string::npos)
+      marks.insert("watched");
   perform("@start");
+  take_arguments(argc, argv);
   for (const Case& one : found)
     if (!marks.count("omit:" + one.place)) cases.push_back(one);
 }

@@ -10,7 +10,7 @@ _PARTS = (b"Original", b"Expanded")
 
 class Catch2Reader(XmlReader):
     roots = (b"Catch", b"Catch2TestRun")
-    success_line = rb"All tests passed[^\n]{0,9} \(\d+ assertion"
+    success_line = rb"All tests passed \(\d+ assertion|test cases: +[1-9](?!.*\d failed(?! as))"
 
     def __init__(self, console_is_off: bool, needs_cases: bool = False) -> None:
         """`needs_cases`: unwatched, it would fail without any, and no selection is to blame."""
@@ -20,6 +20,7 @@ class Catch2Reader(XmlReader):
         self._case = b""
         self._sections: list[bytes] = []
         self._infos = ""
+        self._has_failures = False
         self._parts: dict[bytes, str] | None = None
         """Those of the open assertion."""
 
@@ -30,6 +31,7 @@ class Catch2Reader(XmlReader):
     def opened(self, name: bytes, attributes: bytes) -> None:
         if name == b"TestCase":
             self._case, self._sections, self._infos, self._parts = attributes, [], "", None
+            self._has_failures = False
             self.start_case(attribute(attributes, b"name"))
         elif name == b"OverallResult":
             self._read_result(attributes)
@@ -55,6 +57,7 @@ class Catch2Reader(XmlReader):
         elif self._parts is not None and (name in _PARTS or name in _REMARKS):
             self._parts[name] = content(text)
         elif name in _REMARKS:
+            self._has_failures |= name != b"Skip"
             self.note(self._describe(attributes, f"{_REMARKS[name]}: {content(text)}"))
         elif name == b"Expression":
             self._end_assertion(attributes)
@@ -64,6 +67,7 @@ class Catch2Reader(XmlReader):
         if attribute(attributes, b"success") == "true":
             self._infos = ""
             return
+        self._has_failures = True
         original, macro = parts.get(b"Original", ""), attribute(attributes, b"type")
         lines = [f"{macro}( {original} )" if macro else "after this line"]
         if parts.get(b"Expanded", original) != original:
@@ -85,5 +89,8 @@ class Catch2Reader(XmlReader):
             why = "passed, but is tagged [!shouldfail]" if should_fail else "made no assertion"
             self.set_result(Ending.FAILED, seconds, f"{location(self._case)}: {why}")
         else:
-            skipped = number(attributes, b"skips")
+            # A failure that the case is allowed beats a skip, as in Catch2's own totals.
+            tags = attribute(self._case, b"tags") if self._has_failures else ""
+            is_excused = "[!mayfail]" in tags or "[!shouldfail]" in tags
+            skipped = not is_excused and number(attributes, b"skips")
             self.set_result(Ending.SKIPPED if skipped else Ending.PASSED, seconds)

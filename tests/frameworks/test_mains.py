@@ -1,0 +1,42 @@
+"""Programs whose own `main` defeats our way of watching."""
+
+from ctest.oracle import entry
+from frameworks.builds import each_reader, only
+
+
+def unwatched(run):
+    return {name for name, test in run.tests.items() if test.get("details", {}).get("unwatched")}
+
+
+@each_reader
+def test_one_that_refuses_our_arguments_is_judged_by_its_exit_code(proctor, puppet, tree, build):
+    binary = puppet(["@start if=watched exit=64", "a", "b fail", "c"])
+    other = puppet(["@start if=watched exit=64", "a"], "other")
+    lines = [entry(name, binary, build.selecting(name)) for name in "abc"]
+    run = proctor.run(tree(*lines, entry("whole", other)), "-j2")
+    assert run.statuses == {"a": "passed", "b": "failed", "c": "passed", "whole": "passed"}
+    assert unwatched(run) == {"a", "c", "whole"}
+    assert (sorted(binary.ran()), other.ran()) == (list("abc"), ["a"])
+
+
+@each_reader
+def test_one_that_keeps_its_reporter_is_judged_by_its_exit_code(proctor, puppet, tree, build):
+    binary = puppet(["@start mark=deaf", "a", "b", "c fail", "leaves exit=0"])
+    names = "a", "b", "c", "leaves", "typo"
+    run = proctor.run(tree(*(entry(name, binary, build.selecting(name)) for name in names)), "-j1")
+    assert {name for name, status in run.statuses.items() if status == "passed"} == {"a", "b"}
+    assert unwatched(run) == {"a", "b"}
+
+
+@only("catch2-debian", "catch2-newest")
+def test_a_path_is_not_taken_for_the_name_of_a_case(proctor, puppet, tree, tmp_path):
+    binary = puppet(["@start mark=shift", "a", "b"])
+    folder = tree(*(entry(name, binary, tmp_path / name) for name in ("puppet.cases", "tree")))
+    assert proctor.run(folder).statuses == {"puppet.cases": "passed", "tree": "passed"}
+    assert sorted(binary.ran()) == list("aabb")
+
+
+@only("doctest-debian", "doctest-newest")
+def test_an_application_that_runs_none_of_its_cases_passes(proctor, puppet, tree):
+    run = proctor.run(tree(entry("app", puppet(["@start mark=idle", "a fail"]))))
+    assert (run.statuses, unwatched(run)) == ({"app": "passed"}, {"app"})
