@@ -2,7 +2,6 @@
 
 import hashlib
 import os
-import re
 from collections import defaultdict
 from collections.abc import Iterable
 from contextlib import suppress
@@ -11,27 +10,25 @@ from msgspec.structs import replace
 
 from proctor.frameworks.environment import child_environment
 from proctor.launchers.base import wrapped
-from proctor.model.errors import ProctorError
 from proctor.model.test import Mpi, Recipe, Test
-from proctor.support import tools
+from proctor.support import loader
 
 SCRIPT_SUFFIXES = (".sh", ".bash", ".py", ".pl", ".cmake")
 LOADER_VARIABLES = ("LD_LIBRARY_PATH", "LD_PRELOAD")
-LIBRARY = re.compile(rb"^\t(?:.* => )?(/.*) \(0x", re.MULTILINE)
 SYSTEM_FOLDERS = ("/lib", "/usr/lib")
 MOST_PROGRAMS_TO_INSPECT = 200
 
 
 def definitions(tests: Iterable[Test]) -> dict[str, str]:
     """For each entry, a digest of how it is run and judged. Not for one that has no command yet."""
-    described: dict[Recipe, str] = {}
+    digests: dict[Recipe, str] = {}
     parts: dict[str, set[str]] = defaultdict(set)
     uses = {(t.entry, t.recipe, t.case if t.id == t.entry else None) for t in tests}
     for entry, recipe, case in uses:
         if recipe.command.argv:
-            if recipe not in described:
-                described[recipe] = _digest(_described(recipe))
-            parts[entry].add(f"{described[recipe]} {case}")
+            if recipe not in digests:
+                digests[recipe] = _digest(described(recipe))
+            parts[entry].add(f"{digests[recipe]} {case}")
     return {entry: _digest(sorted(found)) for entry, found in parts.items()}
 
 
@@ -46,14 +43,11 @@ def programs(recipe: Recipe) -> list[str]:
 
 def libraries(recipes: Iterable[Recipe]) -> set[str]:
     users = {program: recipe for recipe in recipes for program in programs(recipe)}
-    found: set[bytes] = set()
+    found: set[str] = set()
     for program, recipe in sorted(users.items())[:MOST_PROGRAMS_TO_INSPECT]:
-        env = child_environment((*recipe.command.env, ("LD_PRELOAD", None)))
-        with suppress(ProctorError):
-            found.update(LIBRARY.findall(tools.run(["ldd", program], env=env, timeout=30).stdout))
-        preloaded = child_environment(recipe.command.env).get("LD_PRELOAD", "")
-        found.update(filter(os.path.isfile, re.split(b"[ :]", os.fsencode(preloaded))))
-    return set(map(os.fsdecode, found))
+        command = recipe.command
+        found.update(loader.linked(program, command.cwd, child_environment(command.env)).libraries)
+    return set(filter(os.path.isfile, found))
 
 
 def stamp(path: str) -> str | None:
@@ -105,15 +99,15 @@ class Stamps:
             self.replaced.add(path)
 
 
-def _described(recipe: Recipe) -> object:
+def described(recipe: Recipe) -> object:
     """Without the hosts, which Slurm assigns anew each time."""
     command = recipe.command
     launchers = tuple(
         replace(one, placement=(), hosts=()) if isinstance(one, Mpi) else one
         for one in command.launchers
     )
-    loader = [dict(command.env).get(name, os.environ.get(name)) for name in LOADER_VARIABLES]
-    return replace(recipe, command=replace(command, launchers=launchers)), loader
+    searched = [dict(command.env).get(name, os.environ.get(name)) for name in LOADER_VARIABLES]
+    return replace(recipe, command=replace(command, launchers=launchers)), searched
 
 
 def _digest(value: object) -> str:

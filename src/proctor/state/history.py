@@ -5,7 +5,7 @@ A location names what was tested, so that two builds with the same test names st
 
 import os
 import sqlite3
-from collections.abc import Iterator, Set
+from collections.abc import Callable, Iterator, Set
 from contextlib import suppress
 from pathlib import Path
 
@@ -13,6 +13,7 @@ from msgspec import Struct
 
 from proctor.model.results import NO_DETAILS, Result
 from proctor.model.test import FAILURES, Status
+from proctor.planning.contents import Remembered
 from proctor.state import database
 from proctor.state.database import Database, Unusable
 
@@ -21,6 +22,10 @@ MOST_ROWS = {"runs": 1000, "memories": 1000, "listings": 10_000}
 MOST_BYTES_IN_A_TABLE = 100_000_000
 MOST_ABSENT_TESTS = 250_000
 """Remembered tests that the last run did not hold. Some binaries draw new names each time."""
+FILES_OF = "files of "
+"""These share the table of listings, since both are caches, so that the schema stays."""
+
+Marker = Callable[[list[Result]], list[int]]
 
 
 class Memory(Struct):
@@ -59,6 +64,8 @@ class _StoredMemory(Struct):
     ids: list[str]
     durations: list[float]
     rest: Memory
+    marks: list[int] = []
+    """What each test rested on when it last ran, if it passed. Otherwise 0."""
 
 
 class PastRun(Struct):
@@ -92,13 +99,16 @@ class History:
         startups: dict[str, float],
         started: float,
         gone: Set[str] = frozenset(),
+        marker: Marker | None = None,
     ) -> None:
         """Recording the same start again, as a resumed run does, replaces that run."""
+        not_run = Status.NOT_RUN
+        ran = [result for result in results if result.status is not not_run]
+        run, marks = _as_columns(ran), marker(ran) if marker else [0] * len(ran)
         with suppress(Unusable), self._database.transaction(write=True) as connection:
-            run = _as_columns(results)
             # Read again, since another run may have ended after `recall`.
             stored = _read_memory(connection, location)
-            _learn_durations(stored, run)
+            _learn_columns(stored, run, marks)
             _learn_verdicts(stored.rest, results)
             stored.rest.failed -= gone
             stored.rest.startups.update(startups)
@@ -117,6 +127,22 @@ class History:
     def store_listing(self, key: str, cases: list[str]) -> None:
         with suppress(Unusable), self._database.transaction(write=True) as connection:
             database.store(connection, "listings", key, cases)
+
+    def marks(self, location: str) -> dict[str, int]:
+        with suppress(Unusable), self._database.transaction(write=False) as connection:
+            stored = _read_memory(connection, location)
+            return dict(zip(stored.ids, stored.marks, strict=False))
+        return {}
+
+    def files(self, location: str) -> Remembered:
+        with suppress(Unusable), self._database.transaction(write=False) as connection:
+            if data := database.fetch(connection, "listings", FILES_OF + location):
+                return database.unpack(data, Remembered)
+        return Remembered()
+
+    def store_files(self, location: str, files: Remembered) -> None:
+        with suppress(Unusable), self._database.transaction(write=True) as connection:
+            database.store(connection, "listings", FILES_OF + location, files)
 
     def packed_runs(self) -> dict[str, list[bytes]]:
         """Each location's runs, oldest first, for `unpack_runs`."""
@@ -139,9 +165,7 @@ def _read_memory(connection: sqlite3.Connection, location: str) -> _StoredMemory
     return database.unpack(data, _StoredMemory) if data else _StoredMemory([], [], Memory())
 
 
-def _as_columns(results: list[Result]) -> PastRun:
-    not_run = Status.NOT_RUN
-    ran = [result for result in results if result.status is not not_run]
+def _as_columns(ran: list[Result]) -> PastRun:
     return PastRun(
         ids=[result.id for result in ran],
         names=[result.name for result in ran],
@@ -150,12 +174,13 @@ def _as_columns(results: list[Result]) -> PastRun:
     )
 
 
-def _learn_durations(stored: _StoredMemory, run: PastRun) -> None:
+def _learn_columns(stored: _StoredMemory, run: PastRun, marks: list[int]) -> None:
     absent = []
     if stored.ids and stored.ids != run.ids:
         present = set(run.ids)
         absent = [index for index, key in enumerate(stored.ids) if key not in present]
         del absent[MOST_ABSENT_TESTS:]
+    stored.marks = marks + [stored.marks[index] if stored.marks else 0 for index in absent]
     stored.ids = run.ids + [stored.ids[index] for index in absent]
     stored.durations = run.durations + [stored.durations[index] for index in absent]
 

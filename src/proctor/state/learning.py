@@ -7,7 +7,7 @@ from pathlib import Path
 
 from proctor.model.errors import ProctorError
 from proctor.state import journal
-from proctor.state.history import History, Memory
+from proctor.state.history import History, Marker, Memory
 from proctor.state.run_state import RunState
 from proctor.support import processes
 
@@ -34,9 +34,15 @@ class Learning:
             link.symlink_to(os.path.relpath(folder.resolve(), link.parent.resolve()))
             self._promise = link
 
-    def record(self, state: RunState, startups: dict[str, float], gone: Set[str]) -> None:
+    def record(
+        self,
+        state: RunState,
+        startups: dict[str, float],
+        gone: Set[str],
+        marker: Marker | None = None,
+    ) -> None:
         for location, results in state.by_location().items():
-            self.history.record(location, results, startups, state.run.started, gone)
+            self.history.record(location, results, startups, state.run.started, gone, marker)
         if self._promise:
             with suppress(OSError):
                 self._promise.unlink()

@@ -1,0 +1,101 @@
+"""The files that a test's outcome rests on, as far as they can be known."""
+
+import os
+import re
+from collections.abc import Iterator
+from functools import cache
+from typing import NamedTuple
+
+from proctor.launchers.base import locate, wrapped
+from proctor.model.test import Passage, Recipe
+from proctor.planning.contents import Loading
+from proctor.planning.identity import LOADER_VARIABLES, SCRIPT_SUFFIXES
+from proctor.planning.overriding import Applied
+from proctor.settings.overrides import Override, each
+
+ELF = b"\x7fELF"
+TOOL_FOLDERS = ("/bin", "/sbin", "/usr/bin", "/usr/sbin", "/usr/local/bin")
+INTERPRETERS = (
+    r"(python|pypy|perl|ruby|lua|luajit|tclsh|node|java|julia|Rscript|dotnet|pwsh|(ba|da|z|k|c)?sh"
+    r"|cmake|ctest|g?make|ninja|env|mpirun|mpiexec|srun)[\d.]*(-real)?"
+)
+
+
+class Inputs(NamedTuple):
+    files: list[str]
+    loadings: list[Loading]
+
+
+class Finder:
+    """Its answers hold for one moment."""
+
+    def __init__(self) -> None:
+        self._magic = cache(_magic)
+        self._matches = cache(matches)
+
+    def inputs(self, recipe: Recipe, applied: Applied) -> Inputs | None:
+        """None if they cannot be known."""
+        command = recipe.command
+        variables = dict(command.env)
+        first = command.argv and locate(command.argv[0], command.cwd, variables.get("PATH"))
+        if not (program := recipe.program or first):
+            return None
+        places = (os.path.join(command.cwd or os.getcwd(), word) for word in _words(recipe))
+        files = [os.path.abspath(program), *filter(self._magic, places)]
+        declaring = [one for one in applied if one.written.inputs is not None]
+        if declaring:
+            found = [self._matches(declaring[-1], g) for g in each(declaring[-1].written.inputs)]
+            if not all(found):
+                return None
+            files += (path for paths in found for path in paths)
+        elif self._is_opaque(recipe, files):
+            return None
+        files = list(dict.fromkeys(files))
+        loader = tuple((n, variables.get(n, os.environ.get(n))) for n in LOADER_VARIABLES)
+        # Programs in many folders are asked about once, unless the folder can matter.
+        cwd = command.cwd if any(value for _, value in loader) else None
+        return Inputs(files, [Loading(f, cwd, loader) for f in files if self._magic(f) == ELF])
+
+    def _is_opaque(self, recipe: Recipe, files: list[str]) -> bool:
+        """A script, an interpreter or a tool of the system may read and start anything."""
+        if self._magic(files[0]) != ELF or recipe.command.has_wrapper(Passage.OPAQUE):
+            return True
+        if recipe.program:
+            return False
+        folder, name = os.path.split(files[0])
+        if folder in TOOL_FOLDERS or re.fullmatch(INTERPRETERS, name):
+            return True
+        return any(f.endswith(SCRIPT_SUFFIXES) or self._magic(f)[:2] == b"#!" for f in files)
+
+
+def matches(override: Override, pattern: str) -> list[str]:
+    """A folder stands for all the files below it."""
+    import glob
+
+    found = []
+    for match in glob.glob(pattern, root_dir=override.folder, recursive=True):
+        path = os.path.join(override.folder, match)
+        found.append(path)
+        found += (os.path.join(top, name) for top, _, names in os.walk(path) for name in names)
+    return sorted(filter(os.path.isfile, set(found)))
+
+
+def _words(recipe: Recipe) -> Iterator[str]:
+    command = recipe.command
+    launchers = [one for one in command.launchers if one is not command.mpi]
+    for word in wrapped(launchers, command.argv):
+        yield word
+        yield word.partition("=")[2] or word.removeprefix("@")
+    yield from (value for _, value in command.env if value)
+    yield from recipe.rules.required_files
+
+
+def _magic(path: str) -> bytes:
+    """Its first bytes, or nothing if it is not a file."""
+    if not os.path.isfile(path) or path.startswith(("/proc/", "/sys/", "/dev/std", "/dev/fd/")):
+        return b""
+    try:
+        with open(path, "rb") as file:
+            return file.read(len(ELF)) or b"empty"
+    except OSError:
+        return b"unreadable"

@@ -1,0 +1,58 @@
+"""Asking the dynamic loader which libraries a program would get, without starting it."""
+
+import os
+import re
+from collections.abc import Mapping
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+from typing import NamedTuple
+
+from proctor.model.errors import ProctorError
+from proctor.support import tools
+
+LIBRARY = re.compile(rb"^\t(?:.* => )?(.*/.*) \(0x", re.MULTILINE)
+SECONDS = 30
+
+
+class Linked(NamedTuple):
+    libraries: list[str]
+    is_complete: bool
+
+
+def linked(program: str, cwd: str | None, env: Mapping[str, str]) -> Linked:
+    preloaded = [path for path in re.split("[ :]", env.get("LD_PRELOAD", "")) if "/" in path]
+    # It would be loaded into `ldd` itself, which is a shell script.
+    plain = {name: value for name, value in env.items() if name != "LD_PRELOAD"}
+    try:
+        said = _listing(os.path.realpath(program), cwd if os.path.isdir(cwd or "") else None, plain)
+    except ProctorError:
+        return Linked([], False)
+    found = [*map(os.fsdecode, LIBRARY.findall(said)), *preloaded]
+    paths = [os.path.join(cwd or os.getcwd(), path) for path in found]
+    return Linked(paths, b"=> not found" not in said)
+
+
+def _listing(program: str, cwd: str | None, env: Mapping[str, str]) -> bytes:
+    """`ldd` takes ten times as long, but copes with static programs and missing libraries."""
+    if (loader := _own_loader()) and _names_a_loader(program):
+        done = tools.run([loader, "--list", program], cwd=cwd, env=env, timeout=SECONDS)
+        if done.code == 0:
+            return done.stdout
+    return tools.run(["ldd", program], cwd=cwd, env=env, timeout=SECONDS).stdout
+
+
+def _names_a_loader(program: str) -> bool:
+    """The loader crashes on a static program."""
+    with suppress(OSError), open(program, "rb") as file:
+        return b"/ld-" in file.read(2048)
+    return False
+
+
+@cache
+def _own_loader() -> str | None:
+    with suppress(OSError):
+        maps = Path("/proc/self/maps").read_bytes()
+        if found := re.search(rb"(?m) (/\S*/ld-(linux|musl|\d)[^/\s]*)$", maps):
+            return os.fsdecode(found[1])
+    return None
