@@ -21,12 +21,14 @@ from proctor.reports import terminal
 from proctor.reports.text import one_line
 from proctor.running.debugging import Bench
 from proctor.running.groundwork import Groundwork
-from proctor.settings.parts import Layer, Settings
+from proctor.settings.parts import Layer, Selection, Settings
 from proctor.sources.target import Target
 from proctor.support import messages
 
 DEBUGGERS = ("gdb", "rocgdb", "lldb")
-STOPS_AT_FAILURES = {"gtest": (("GTEST_BREAK_ON_FAILURE", "1"), ("GTEST_CATCH_EXCEPTIONS", "0"))}
+# What makes a framework stop in the debugger at a failed assertion. doctest does so by itself.
+STOPPING_VARIABLES = {"gtest": (("GTEST_BREAK_ON_FAILURE", "1"), ("GTEST_CATCH_EXCEPTIONS", "0"))}
+STOPPING_ARGUMENTS = {"catch2": ("--break",), "catch2-v2": ("--break",)}
 # Only rank 0 has the terminal's input. $1 is the number of the debugger's words.
 ON_RANK_0 = (
     'words=$1; shift; [ "${OMPI_COMM_WORLD_RANK:-${PMI_RANK:-${SLURM_PROCID:-0}}}" = 0 ] '
@@ -56,7 +58,8 @@ def _debug(
     settings: Settings, targets: list[Target], debugger: tuple[str, ...], folder: Path
 ) -> int:
     name = settings.query.name
-    asked = replace(settings.selection, only=_possible_ids(name, targets))
+    # The name alone selects, whatever a preset, a settings file or a variable says.
+    asked = Selection(only=_possible_ids(name, targets))
     ground = Groundwork(targets, replace(settings, selection=asked))
     planned: list[Test] = []
     with suppress(NothingSelected):
@@ -114,7 +117,7 @@ def _the_one(name: str, planned: list[Test], settings: Settings, targets: list[T
         return found[0]
     everything = [entry for target in targets for entry in target.tests]
     if any(entry.role is Role.PROGRAM for entry in everything):
-        whole = replace(settings, selection=replace(settings.selection, only=[]))
+        whole = replace(settings, selection=Selection())
         everything = Groundwork(targets, whole, is_preview=True).plan().tests
     near = get_close_matches(name, [test.name for test in everything[:20_000]], n=1)
     remedy = f"did you mean {near[0]}?" if near else "see `proctor list`"
@@ -127,11 +130,12 @@ def _under(debugger: tuple[str, ...], test: Test, all_ranks: bool) -> Test:
     launchers = tuple(
         one
         for one in command.launchers
-        if not (isinstance(one, Wrapper) and one.passage is Passage.SINGLE)
+        if not (isinstance(one, Wrapper) and (one.is_added or one.passage is Passage.SINGLE))
     )
-    stops = STOPS_AT_FAILURES.get(recipe.cases.framework if recipe.cases else "", ())
-    env = (*(one for one in stops if one[0] not in os.environ), *command.env)
+    framework = recipe.cases.framework if recipe.cases and not recipe.is_opaque else ""
+    stops = (one for one in STOPPING_VARIABLES.get(framework, ()) if one[0] not in os.environ)
+    env, argv = (*stops, *command.env), command.argv + STOPPING_ARGUMENTS.get(framework, ())
     if command.mpi and not all_ranks:
         debugger = ("/bin/sh", "-c", ON_RANK_0, "sh", str(len(debugger)), *debugger)
-    command = inside(replace(command, launchers=launchers, env=env), Wrapper(debugger))
+    command = inside(replace(command, argv=argv, env=env, launchers=launchers), Wrapper(debugger))
     return replace(test, recipe=replace(recipe, command=command))

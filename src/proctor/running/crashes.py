@@ -62,10 +62,11 @@ class Crashes(Struct):
             result, links = self.recorder.state.results[test.id], test.links
             signal = SIGNAL.search(result.message)
             launchers = test.recipe.command.launchers
+            startup = self.recorder.startups.get(test.recipe.program, 0.0)
             if (
                 result.status is Status.CRASHED
                 and signal
-                and result.duration <= SLOWEST_TEST
+                and startup + result.duration <= SLOWEST_TEST
                 and not (links.requires or links.sets_up or links.cleans_up)
                 and not (result.details or NO_DETAILS).sanitizer
                 and not any(isinstance(one, Wrapper) and one.is_added for one in launchers)

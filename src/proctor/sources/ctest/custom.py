@@ -19,17 +19,12 @@ class Custom:
     def __init__(self, tree: Path, env: Environment, checks_memory: bool) -> None:
         written = _evaluate(tree, env)
 
-        def items(*names: str) -> list[str]:
-            text = os.fsdecode(b"".join(written.get(name, b"") for name in names))
-            return list(filter(None, text.split(SEPARATOR)))
+        def items(name: str) -> list[str]:
+            return list(filter(None, os.fsdecode(written.get(name, b"")).split(SEPARATOR)))
 
-        if checks_memory:
-            self.pre_test, self._post_test = items("PRE_MEMCHECK"), items("POST_MEMCHECK")
-            self.ignored = items("TESTS_IGNORE", "MEMCHECK_IGNORE")
-        else:
-            self.pre_test, self._post_test = items("PRE_TEST"), items("POST_TEST")
-            self.ignored = items("TESTS_IGNORE")
-        self._pre_test_name = "PRE_MEMCHECK" if checks_memory else "PRE_TEST"
+        self.step = "MEMCHECK" if checks_memory else "TEST"
+        self.pre_test, self._post_test = items(f"PRE_{self.step}"), items(f"POST_{self.step}")
+        self.ignored = items("TESTS_IGNORE") + (items("MEMCHECK_IGNORE") if checks_memory else [])
         before, after = (written.get(name, b"") for name in ("initial-environment", "environment"))
         self.env = env + difference(before, after)
         self.output = b""
@@ -40,8 +35,7 @@ class Custom:
         commands, self.pre_test = self.pre_test, []
         if failure := self._run(commands):
             raise ProctorError(
-                f"{self._tree}: no test was run, since in CTEST_CUSTOM_{self._pre_test_name} "
-                + failure
+                f"{self._tree}: no test was run, since in CTEST_CUSTOM_PRE_{self.step} {failure}"
             )
 
     def run_post_test(self) -> str | None:

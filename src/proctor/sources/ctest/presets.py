@@ -59,6 +59,8 @@ def with_preset(flags: Flags) -> Flags:
     files = PresetFiles(Path.cwd())
     preset = files.test_preset(name, env)
     tree = flags["targets"][0] if flags["targets"] else files.binary_dir(preset)
+    if flags["targets"] and not os.path.isdir(tree):
+        raise ProctorError(f"--preset is for a CTest tree, and {tree} is none; leave one out")
     if not os.path.exists(tree):
         raise ProctorError(
             f"{tree}, the tree of the preset {name}, does not exist; make it with "

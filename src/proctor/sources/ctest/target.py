@@ -14,8 +14,6 @@ from proctor.sources.ctest.late import LateCommands
 from proctor.sources.ctest.listing import Lister
 from proctor.sources.target import Target
 
-POST_TEST = "CTEST_CUSTOM_POST_TEST"
-
 
 @dataclass(kw_only=True)
 class CTestTarget(Target):
@@ -63,9 +61,10 @@ class CTestTarget(Target):
         log = self._save_log(folder)
         if failure is None:
             return []
+        name = f"CTEST_CUSTOM_POST_{self.custom.step}"
         result = Result(
-            id=f"{self.suite}::{POST_TEST}",
-            name=POST_TEST,
+            id=f"{self.suite}::{name}",
+            name=name,
             suite=self.suite,
             status=Status.FAILED,
             duration=time.monotonic() - start,
