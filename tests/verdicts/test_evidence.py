@@ -8,7 +8,7 @@ from ctest.oracle import entry, shell
 LAUNCHERS = [
     "", "env A=b", "env -i A=b", "env -u A -- B=c", "cmake -E env A=b", "cmake -E env --unset=A",
     "setsid", "setsid -w", "timeout 100", "timeout -k 5 -s TERM 100", "nice", "nice -n 3",
-    "taskset -c 0-63", "taskset ffff", "numactl --cpunodebind=0 -m 0",
+    "env -C /", "taskset -c 0-63", "taskset ffff", "numactl --cpunodebind=0 -m 0",
     "compute-sanitizer --tool memcheck --error-exitcode 1", "env A=b timeout 100 nice",
 ]  # fmt: skip
 STAND_IN = '#!/bin/sh\nwhile [ ! -f "$1" ]; do shift; done\n"$@"\n'

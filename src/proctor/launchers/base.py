@@ -25,6 +25,8 @@ class Syntax(NamedTuple):
     single: str = "(?!)"
     """A word that matches ties the wrapper's effect to one process."""
     opaque: str = "(?!)"
+    moves: str = "(?!)"
+    """After a word that matches, a relative path is not from the command's folder."""
     counts: str = ""
     """Options that give the number of ranks."""
 
@@ -36,10 +38,14 @@ MPIEXEC = Syntax(
     "bootstrap bootstrap-exec launch-agent rmk demux",
     pairs="mca gmca omca prtemca pmixmca env genv",
     opaque=":$|--?(app|configfile)$",
+    moves="--?wd(ir)?\\b",
     counts="n np c",
 )
 ENV = Syntax(
-    switches="i ignore-environment", valued="u unset", opaque="-S|--split-string|-C|--chdir"
+    switches="i ignore-environment",
+    valued="u unset C chdir",
+    opaque="-S|--split-string",
+    moves="-C|--chdir",
 )
 LAUNCHERS = {
     "env": ENV,
@@ -59,6 +65,7 @@ LAUNCHERS = {
         valued="J job-name p partition A account w nodelist x exclude q qos C constraint prolog "
         "epilog task-prolog task-epilog",
         opaque=":$|--multi-prog|--container",
+        moves="-D|--chdir",
         counts="n ntasks",
     ),
 }
@@ -74,9 +81,12 @@ def syntax_of(argv: Sequence[str]) -> Syntax | None:
 
 def unwrap(command: Command) -> Command:
     """A launcher whose program cannot be told for certain stays in `argv`, like any script."""
-    argv, launchers = command.argv, list(command.launchers)
+    argv, launchers, has_moved = command.argv, list(command.launchers), False
     path = dict(command.env).get("PATH") if syntax_of(argv) else None
     while (syntax := syntax_of(argv)) and (place := _program(argv, syntax, command.cwd, path)):
+        has_moved = has_moved or any(re.match(syntax.moves, word) for word in argv[:place])
+        if has_moved and not os.path.isabs(argv[place]):
+            break
         if syntax.passage is None and any(isinstance(one, Mpi) for one in launchers):
             break
         launchers.append(_launcher(argv[:place], syntax))

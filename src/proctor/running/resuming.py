@@ -19,6 +19,10 @@ from proctor.state.run_state import RunState
 DEFINITION_OF = "definition of "
 COMMAND_OF = "command of "
 """The key of a weaker digest, in journals of the first release."""
+FIRST_RULES = (
+    "will_fail", "pass_patterns", "fail_patterns", "skip_patterns", "skip_code", "timeout_code",
+    "required_files",
+)  # fmt: skip
 
 
 def fingerprint(tests: list[Test]) -> dict[str, str]:
@@ -34,7 +38,7 @@ def check_unchanged(past: RunState, tests: list[Test]) -> None:
     changed = [
         key
         for key, mark in past.fingerprint.items()
-        if marks.get(key) != mark
+        if (marks.get(key) or identity.stamp(key)) != mark
         and mark not in _first_digests(entries.get(key.removeprefix(COMMAND_OF)))
     ]
     programs = [key for key in changed if not key.startswith((DEFINITION_OF, COMMAND_OF))]
@@ -107,7 +111,8 @@ def _first_digests(test: Test | None) -> Iterator[str]:
     argv = tuple(wrapped(() if is_ours else command.launchers, command.argv))
     start = f"(Command(argv={argv!a}, cwd={command.cwd!a}, env={command.env!a}, "
     start += f"inherits_stdin={command.inherits_stdin}), "
-    start += f"{ascii(recipe.rules)[:-1]}, junit_report=None), "
+    start += "Rules(" + "".join(f"{name}={getattr(recipe.rules, name)!a}, " for name in FIRST_RULES)
+    start += "junit_report=None), "
     ends = ["None)"]
     if cases:
         selects = framework_of(recipe).selection_text(cases.selection) if cases.selection else None
