@@ -12,14 +12,17 @@
 //   close (descriptors 3 and up), run=COMMAND, record=VALUE (a property), again (all cases, in @exit)
 //   locale (one that groups digits), overflow (for UBSan), claim (a fixed name under TempDir)
 //   argument=WORD (exits with 2 unless that is the first), deaf (GoogleTest gets no argument)
+//   lose=rights, lose=descriptors, lose=room (it can open no file, or write to none)
 //   mark=NAME, unmark=NAME (remembered in this process; the mark "omit:CASE" hides that case)
 // Conditions, which guard the rest of the line:
 //   if=NAME, unless=NAME, first=N (this place's first N runs, over all processes), rank=N
+//   coin=SEED (half of this place's runs)
 //
 // Each case that runs appends "name pid devices" to "<program>.ledger".
 #include <fcntl.h>
 #include <gtest/gtest.h>
 #include <signal.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -28,6 +31,7 @@
 #include <fstream>
 #include <locale>
 #include <map>
+#include <random>
 #include <set>
 #include <sstream>
 #include <string>
@@ -117,6 +121,18 @@ void claim_temporary_name() {
   rmdir(path.c_str());
 }
 
+void lose(const std::string& what) {
+  const rlimit nothing = {0, 0};
+  if (what == "rights") std::ignore = setuid(65534);
+  else setrlimit(what == "room" ? RLIMIT_FSIZE : RLIMIT_NOFILE, &nothing);
+}
+
+bool toss(const std::string& place, long seed) {
+  std::mt19937 coin(seed);
+  coin.discard(count_run(place));
+  return coin() % 2;
+}
+
 void perform(const std::string& place) {
   for (const std::string& step : script[place]) {
     const std::string verb = step.substr(0, step.find('='));
@@ -125,6 +141,7 @@ void perform(const std::string& place) {
     if (verb == "unless" && marks.count(value)) return;
     if (verb == "first" && count_run(place) > std::stol(value)) return;
     if (verb == "rank" && rank() != value) return;
+    if (verb == "coin" && !toss(place, std::stol(value))) return;
     if (verb == "mark") marks.insert(value);
     if (verb == "unmark") marks.erase(value);
     if (verb == "fail") FAIL() << place << " was told to fail";
@@ -146,6 +163,7 @@ void perform(const std::string& place) {
     if (verb == "claim") claim_temporary_name();
     if (verb == "argument" && (arguments.empty() || arguments[0] != value)) exit(2);
     if (verb == "deaf") marks.insert(verb);
+    if (verb == "lose") lose(value);
     if (verb == "daemon") leave_daemon(value);
     if (verb == "touch") append(value, std::to_string(getpid()) + "\n");
     auto& listeners = testing::UnitTest::GetInstance()->listeners();

@@ -13,6 +13,7 @@ from proctor.support.outlets import Testimony
 LOST_CONNECTION = b"stream_result_to: failed to stream to"
 NO_CONNECTION = b"Send() can be called only when there is a connection"
 
+NO_REPORT = re.compile(rb'Unable to open file "[^"\n]*\.report"')
 FORKED = "a forked child ran on to the end of the cases"
 CLOSING = b"[==========] "
 FAILED_OUTSIDE = re.compile(rb"(?:\x1b\[m)?(\d+) tests? from .*\n 0 FAILED TESTS\n", re.DOTALL)
@@ -26,6 +27,9 @@ class Evidence(EventParser):
         if NO_CONNECTION in last_output:
             cause = "runs its cases twice" if events.passed is not None else "cannot reach loopback"
             events.disturbance = f"GoogleTest aborts when it reports events and {cause}"
+            return events
+        if seen.unfinished and NO_REPORT.search(last_output):
+            events.disturbance = "GoogleTest aborts when it may no longer open our report"
             return events
         trace = self._believed(events, written, seen, last_output)
         if seen.unfinished and not (trace is events and seen.trusted):
