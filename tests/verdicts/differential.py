@@ -113,7 +113,7 @@ def _due(draw, script, case, seen):
     elif habit == "leaks" and draw.shape in ("bare", "split"):
         # If no process is clean, the failure is the binary's.
         return due | {"passed"} if seen.code else set()
-    elif habit == "leaks" and seen.tests[case].get("provisional") and seen.code:
+    elif _is_hidden(habit, seen.tests[case]) and others and seen.code:
         due.add("passed")
     if "crashed" in due and draw.launcher.startswith("cmake"):
         due = {"failed"}
@@ -123,9 +123,9 @@ def _due(draw, script, case, seen):
     return due
 
 
-def _is_steady(habit, test):
-    """The exit code of a process in which another case failed hides a leak."""
-    return "once" not in habit and not (habit == "leaks" and test and test.get("provisional"))
+def _is_hidden(habit, test):
+    """Only the end of its process shows these faults, and another case has spoilt that."""
+    return habit in ("leaks", "forks and exits", "forks and fails") and test.get("provisional")
 
 
 def try_draw(draw, folder):
@@ -139,7 +139,11 @@ def try_draw(draw, folder):
     if draw.shape == "one-case":
         alone = observe(draw, script, folder, "--isolate", "--state-dir", "isolated")
         found += (f"with --isolate, {one}" for one in objections(draw, script, alone))
-        steady = [case for case, habit in script.items() if _is_steady(habit, seen.tests.get(case))]
+        steady = [
+            case
+            for case, habit in script.items()
+            if "once" not in habit and not _is_hidden(habit, seen.tests.get(case, {}))
+        ]
         if not draw.fails_outside and any(
             alone.statuses.get(case) != seen.statuses.get(case) for case in steady
         ):

@@ -1,11 +1,13 @@
 """Nothing that the test or the user said is lost."""
 
+import json
+import shutil
 from xml.etree import ElementTree
 
 import pytest
 from ctest.oracle import entry, shell
 
-from harness import wait_until
+from harness import compile_program, wait_until
 
 
 @pytest.mark.parametrize("flags", [[], ["--isolate"]])
@@ -49,6 +51,28 @@ def test_a_shard_heeds_an_exclusion_of_cases(proctor, puppet, tree):
 
 def test_a_mistyped_glob_among_others_is_warned_of(proctor, puppet):
     assert "Baad.*" in proctor.run(puppet(["Ok.a"]), "--test-name", "Ok.*:Baad.*").stderr
+
+
+def test_the_pins_of_a_later_target_are_kept(proctor, tree, tmp_path):
+    rocfft = shutil.copy(compile_program("sampling.cpp"), tmp_path / "rocfft-test")
+    tree(shell("one", LABELS="quick"), name="prefix/bin/rocprim")
+    run = proctor.run("prefix", rocfft, "--tier", "quick")
+    assert (run.code, run.statuses["one"]) == (0, "passed")
+    assert "--seed" in run.report["run"]["pinned"]
+
+
+def test_rerun_failed_has_its_own_meaning_for_each_target(proctor, puppet, tree, tmp_path):
+    block = {"binary": str(puppet(["A.a"])), "tests": [{"name": "configured"}]}
+    config = {
+        "preset": "generic",
+        "test_configurations": {"all": block},
+        "test_suites": [{"name": "suite", "config": "all"}],
+    }
+    (tmp_path / "suite.json").write_text(json.dumps(config))
+    flags = tree(shell("passes"), shell("fails", "false")), "-c", "suite.json", "--no-build"
+    proctor.run(*flags)
+    again = proctor.run(*flags, "--rerun-failed")
+    assert again.statuses == {"fails": "failed", "configured": "passed"}
 
 
 def test_a_run_that_neither_builds_nor_tests_is_a_usage_error(proctor, tree):

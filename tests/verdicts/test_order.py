@@ -1,7 +1,9 @@
 """History changes speed, never a verdict."""
 
+import os
+
 import pytest
-from ctest.oracle import entry
+from ctest.oracle import SYSTEM, entry
 
 from harness import Puppet, compile_program
 
@@ -30,6 +32,28 @@ def test_each_failure_that_a_retry_mends_is_flaky(proctor, puppet):
     binary = puppet(["S.a", "S.b first=1 fail", "S.c first=1 fail"])
     run = proctor.run(binary, "-j1", "--retries", "1")
     assert run.statuses == {"S.a": "passed", "S.b": "flaky", "S.c": "flaky"}
+
+
+def test_a_coin_passes_no_more_often_than_under_ctest(proctor, puppet, tree, tmp_path, request):
+    """Both see the same tosses. Each coin shares its process with a case that may get the blame."""
+    first, end = map(int, request.config.getoption("--draws").split(":"))
+    coins, program, lines = range(max(60, (end - first) // 10)), puppet([]), []
+    for seed in coins:
+        os.link(program, tmp_path / f"p{seed}")
+        Puppet(tmp_path / f"p{seed}").rewrite(["S.a", f"S.coin coin={seed} fail"])
+        lines += (
+            entry(f"{case}{seed}", tmp_path / f"p{seed}", f"--gtest_filter=S.{case}")
+            for case in ("a", "coin")
+        )
+    folder = tree(*lines)
+    theirs = SYSTEM.run(folder).statuses
+    for tosses in tmp_path.glob("p*.runs.*"):
+        tosses.unlink()
+    run = proctor.run(folder, "-j1", timeout=1000)
+    passes = [sum(one[f"coin{n}"] == "passed" for n in coins) for one in (theirs, run.statuses)]
+    print(f"of {len(coins)} coins, CTest passes {passes[0]} and proctor {passes[1]}")
+    assert any(process.get("purpose") == "recheck" for process in run.report["processes"])
+    assert len(coins) / 3 < passes[0] <= passes[1] <= passes[0] + len(coins) // 200
 
 
 @pytest.fixture
