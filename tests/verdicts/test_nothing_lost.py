@@ -55,7 +55,7 @@ def test_a_mistyped_glob_among_others_is_warned_of(proctor, puppet):
 
 def test_the_pins_of_a_later_target_are_kept(proctor, tree, tmp_path):
     rocfft = shutil.copy(compile_program("sampling.cpp"), tmp_path / "rocfft-test")
-    tree(shell("one", LABELS="quick"), name="prefix/bin/rocprim")
+    tree(shell("one", LABELS="quick"), name="prefix/share/rocprim/tests")
     run = proctor.run("prefix", rocfft, "--tier", "quick")
     assert (run.code, run.statuses["one"]) == (0, "passed")
     assert "--seed" in run.report["run"]["pinned"]
