@@ -11,6 +11,7 @@ from proctor.reports.console import LOG_BYTES, LOG_LINES
 from proctor.reports.devices import gathered_failures
 from proctor.reports.logs import read_excerpt, shorten
 from proctor.reports.outcome import details_of, never_started, novelty
+from proctor.reports.savings import large_saving
 from proctor.reports.skips import group_by_reason
 from proctor.reports.text import clip, counted, headline, one_line, printable, span
 from proctor.settings.parts import Reporting
@@ -159,6 +160,8 @@ class _Summary:
             yield f"{self._palette.paint('error:', terminal.RED)} {printable(error)}"
         if is_red and report.run.folder:
             yield f"Run folder: {self._path('')}"
+        if not self._reporting.quiet and (saving := large_saving(report)):
+            yield saving.sentence(report)
         colour = (
             terminal.GREEN if verdict == "passed" else terminal.RED if is_red else terminal.YELLOW
         )
