@@ -181,7 +181,7 @@ class Judge:
             )
             if has_failed and not recipe.rules.overrule_cases:
                 return replace(outcome, code=1)
-        elif self._ladder.may_have_refused(recipe, outcome):
+        elif self._ladder.may_have_refused(batch.first, outcome):
             is_proved = self.watch_for(recipe) is Watch.EXIT_CODE
             for test in batch.tests:
                 failure = result_of(test, ending(outcome), outcome.seconds, outcome)

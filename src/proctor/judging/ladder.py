@@ -4,7 +4,7 @@ from collections import Counter
 
 from proctor.frameworks.registry import framework
 from proctor.model.evidence import Outcome
-from proctor.model.test import Recipe, Watch
+from proctor.model.test import Recipe, Test, Watch
 
 REFUSALS_FOR_PROOF = 9
 """A program that fails to start half of the time gets through these once in 512 tries."""
@@ -29,15 +29,19 @@ class Ladder:
         lower = Watch(failed - 1) if has_lower else Watch.EXIT_CODE
         self._lowered[recipe] = min(lower, self.watch_for(recipe))
 
-    def may_have_refused(self, recipe: Recipe, outcome: Outcome) -> bool:
+    def may_have_refused(self, test: Test, outcome: Outcome) -> bool:
         """Whether to try again. Once it has refused our arguments often enough, it gets none."""
+        recipe = test.recipe
         if not (
-            recipe.cases and outcome.trace and framework(recipe.cases.framework).adds_arguments
+            recipe.cases and outcome.watch and framework(recipe.cases.framework).adds_arguments
         ):
             return False
-        if outcome.trace.started:
-            self._accepting.add(recipe)
+        traces = [outcome.trace] if outcome.trace else [rank.trace for rank in outcome.ranks]
         is_error = outcome.code > 0 and outcome.code != recipe.rules.skip_code
+        # An application may run its cases first, and only then read its arguments.
+        is_late = is_error and test.case is None and all(trace.passed for trace in traces)
+        if any(trace.started for trace in traces) and not is_late:
+            self._accepting.add(recipe)
         if recipe in self._accepting or outcome.stop or not is_error or outcome.seconds > PROMPTLY:
             return False
         self._refusals[recipe] += 1

@@ -171,7 +171,8 @@ class Planner:
         if self._asked.case_filter is None:
             return
         whole = (e for e in entries if e.recipe.cases and not (e.case or e.obstacle))
-        if names := [entry.name for entry in whole if not self._splits(entry)]:
+        filtered = filter(self._selector.filter_for, whole)
+        if names := [entry.name for entry in filtered if not self._splits(entry)]:
             messages.warn(
                 f"the GoogleTest filter cannot choose among the cases of {', '.join(names[:5])}"
                 f"{' and more' if names[5:] else ''}, which cannot be split; see `proctor list`"
@@ -258,15 +259,25 @@ class Planner:
 
 def _with_arguments(entries: list[Test], extra: tuple[str, ...]) -> list[Test]:
     @cache
-    def extended(recipe: Recipe) -> Recipe:
-        return replace(recipe, command=replace(recipe.command, argv=recipe.command.argv + extra))
+    def extended(recipe: Recipe, is_case: bool) -> Recipe:
+        command, cases = replace(recipe.command, argv=recipe.command.argv + extra), recipe.cases
+        if cases and not (is_case or cases.selection or recipe.is_opaque):
+            # A selection among them must not stay beside that of each batch.
+            parsed = framework_of(recipe).parse(command)
+            if parsed and parsed.selection:
+                command = replace(command, argv=parsed.argv)
+                cases = replace(cases, selection=parsed.selection)
+        return replace(recipe, command=command, cases=cases)
 
     takers = {
         e.id for e in entries if extra and e.recipe.cases and framework_of(e.recipe).is_native
     }
     if extra and not takers:
         messages.warn("the arguments after -- are unused: no test is a test program")
-    return [replace(e, recipe=extended(e.recipe)) if e.id in takers else e for e in entries]
+    return [
+        replace(e, recipe=extended(e.recipe, bool(e.case))) if e.id in takers else e
+        for e in entries
+    ]
 
 
 def _check_ids_and_order(tests: list[Test], entries: list[Test], one_of_each: list[Test]) -> None:

@@ -50,9 +50,15 @@ class Selector:
         if asked.union or asked.tests_information is not None:
             self._numbered = self._by_number(asked, numbered(targets, asked), places)
 
+    def filter_for(self, entry: Test) -> NameTest | None:
+        """An inherited GTEST_FILTER means nothing to the programs of other frameworks."""
+        cases = entry.recipe.cases
+        is_foreign = cases and cases.framework != "gtest" and not self._filters_all
+        return None if is_foreign else self._filter
+
     def wants_cases(self, entry: Test) -> bool:
         """The selection can be met only by splitting this entry."""
-        return self._filter is not None or self._is_partly_wanted(entry)
+        return self.filter_for(entry) is not None or self._is_partly_wanted(entry)
 
     def keeps(self, entry: Test, will_split: bool) -> bool:
         """For an entry that will be split: whether any of its cases could be selected."""
@@ -61,7 +67,8 @@ class Selector:
         if self._suite_name and not self._suite_name(entry.suite):
             return False
         is_filtered = not will_split and (entry.case or self._filters_all)
-        if self._filter and is_filtered and not self._filter(entry.case or entry.name):
+        selects = self._filter and is_filtered and self.filter_for(entry)
+        if selects and not selects(entry.case or entry.name):
             return False
         undecided = entry.role is Role.PROGRAM or (will_split and self._by_case_names)
         if entry.name in self._unnamed or not (undecided or self._is_named(entry)):
@@ -75,7 +82,7 @@ class Selector:
     def cases(self, entry: Test, cases: list[Test]) -> list[Test]:
         bare = entry.role is Role.PROGRAM
         by_name = bare or self._by_case_names
-        checks: list[NameTest] = [self._filter] if self._filter else []
+        checks: list[NameTest] = [selects] if (selects := self.filter_for(entry)) else []
         if bare and self._test_name:
             checks.append(self._test_name)
         if by_name and not (self._is_union and entry.id in self._numbered):
