@@ -23,3 +23,10 @@ def test_their_own_selection_may_follow_the_dashes(proctor, puppet, build):
     run = proctor.run(binary, "--isolate", "--", build.selecting("a,b,c"))
     assert (run.statuses, run.stderr) == (dict.fromkeys("abc", "passed"), "")
     assert sorted(binary.ran()) == list("abc")
+
+
+@only("catch2-debian", "doctest-debian")
+def test_a_crash_holds_up_only_the_case_that_cannot_go_without_it(proctor, puppet, build):
+    run = proctor.run(puppet(["Twin crash", "twin", "other"]), "-j1")
+    twin = "passed" if build.is_doctest else "not_run"
+    assert run.statuses == {"Twin": "crashed", "twin": twin, "other": "passed"}

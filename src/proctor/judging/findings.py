@@ -4,6 +4,7 @@ from enum import Enum, auto
 
 from msgspec import Struct
 
+from proctor.frameworks.registry import framework
 from proctor.judging.entries import blame_running, judge_entry
 from proctor.judging.verdicts import PASSED, Verdict, ending, no_such_case
 from proctor.model.evidence import RESTARTS, CaseRun, Ending, Match, Outcome, Stop, Trace
@@ -128,8 +129,21 @@ def _read_batch(batch: Batch, outcome: Outcome) -> Findings:
         # Another process would get no further.
         where = f" in {trace.running}" if trace.running else ""
         stuck = f"{ending(outcome).message}{where} before it reached this case"
-        return _all_blamed(tests, Verdict(Status.NOT_RUN, stuck), binary=reader.binary)
+        behind = _bringing_along(tests, trace.running) or tests
+        findings = _all_blamed(behind, Verdict(Status.NOT_RUN, stuck), binary=reader.binary)
+        blamed = {test.id for test in behind}
+        findings.unstarted = [test for test in tests if test.id not in blamed]
+        return findings
     return _after_its_last_case(reader, trace, outcome)
+
+
+def _bringing_along(tests: list[Test], case: str | None) -> list[Test]:
+    """Those that cannot be selected without that case."""
+    cases = tests[0].recipe.cases
+    if not (case and cases):
+        return []
+    comes_along = framework(cases.framework).comes_along
+    return [test for test in tests if comes_along(test.case or "", case)]
 
 
 def _after_its_last_case(reader: "_Reader", trace: Trace, outcome: Outcome) -> Findings:
