@@ -42,6 +42,11 @@ def settings_of(flags: Layer, *defaults: Layer) -> Settings:
         layers.append(inherited.selection(has_shard=any("shard" in layer for layer in layers)))
     settings = resolve(*layers, *defaults)
     asked = settings.selection
+    if asked.changed and asked.shard:
+        raise ProctorError(
+            "--changed rests on one machine's history, so shards would not agree on their tests; "
+            "leave out --changed or the shard"
+        )
     if settings.execution.resume or asked.last_failed or asked.rerun_failed:
         return resolve(*layers, *defaults, {"seed": _last_seed(settings)})
     return settings

@@ -123,6 +123,7 @@ def _selection(parser: argparse.ArgumentParser) -> None:
     add("--tier", metavar="TIER", help="quick, standard, comprehensive or full")
     add("--only", action="append", metavar="ID", help="this test and those that it depends on")
     add("--last-failed", action="store_true", help="only tests that failed when they last ran")
+    add("--changed", action="store_true", help="leave out tests that passed and have not changed")
     add("--rerun-failed", action="store_true",
         help="--last-failed; for a suite config, rerun failures with debug variables")  # fmt: skip
     add("--split", action="store_true", help="make each case of a test program's entry a test")

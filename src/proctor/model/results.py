@@ -153,6 +153,8 @@ class RunInfo(Struct, kw_only=True):
     warnings: list[str] = []
     isolated: list[str] = []
     """Ids of the cases that got a process of their own because they once failed after others."""
+    left_out: int = 0
+    """How many tests `--changed` did not select."""
 
     def __post_init__(self) -> None:
         # Files of the first release have it only there.

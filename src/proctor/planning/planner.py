@@ -36,6 +36,8 @@ class Plan(Struct):
     """Those whose lists are the last run's, or were made before their fixtures had run."""
     entries: list[Test]
     """Of all shards."""
+    left_out: set[str] = set()
+    """Ids of the tests that `--changed` does not select."""
 
 
 class Planner:

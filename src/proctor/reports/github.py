@@ -40,6 +40,8 @@ def _blocks(report: Report) -> Iterator[str]:
     verdict = outcome.verdict(report, failed)
     yield f"### {ICONS.get(verdict, ':warning:')} Tests {verdict}: {outcome.totals(report.summary)}"
     facts = [f"{counted(len(report.tests), 'test')} in {span(run.duration)}"]
+    if run.left_out:
+        facts.append(outcome.left_out(report))
     if run.shard:
         facts.append(f"shard {run.shard.index} of {run.shard.count}")
     yield f"<p>{', '.join([*facts, *map(_code, run.targets[:NAMES_SHOWN])])}</p>"

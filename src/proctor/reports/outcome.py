@@ -4,6 +4,7 @@ from collections.abc import Mapping
 
 from proctor.model.results import NO_DETAILS, Details, Report, Result, failures_among
 from proctor.model.test import Status
+from proctor.reports.text import counted
 
 RED_VERDICTS = ("failed", "incomplete")
 NOVELTY = {False: "new", True: "known", None: ""}
@@ -55,7 +56,11 @@ def verdict(report: Report, failed: list[Result]) -> str:
         return "failed"
     if any(map(has_passed, report.tests)):
         return "passed"
-    return "skipped" if report.tests else "empty"
+    return "skipped" if report.tests else "unchanged" if report.run.left_out else "empty"
+
+
+def left_out(report: Report) -> str:
+    return f"--changed left out {counted(report.run.left_out, 'unchanged test')}"
 
 
 def totals(counts: Mapping[str, int]) -> str:

@@ -158,6 +158,8 @@ class _Summary:
             yield ""
         for error in outcome.run_errors(report, self._failed):
             yield f"{self._palette.paint('error:', terminal.RED)} {printable(error)}"
+        if report.run.left_out:
+            yield outcome.left_out(report)
         if is_red and report.run.folder:
             yield f"Run folder: {self._path('')}"
         if not self._reporting.quiet and (saving := large_saving(report)):

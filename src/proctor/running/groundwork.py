@@ -10,6 +10,7 @@ from proctor.model.test import ALL_GPUS, Environment, Needs, Test
 from proctor.planning.listings import Listings
 from proctor.planning.planner import Plan, Planner, Preparer
 from proctor.planning.policies import Lessons, Policies
+from proctor.running.changes import Changes
 from proctor.settings.parts import Settings
 from proctor.sources.target import Target
 from proctor.state.history import Memory
@@ -34,13 +35,15 @@ class Groundwork:
         asked = settings.selection
         self.learning = Learning(Path(settings.reporting.state_dir))
         self.memory, self.gpus = Memory(), None if is_preview else _find_gpus(settings)
-        if not is_preview or asked.last_failed or asked.rerun_failed:
+        if not is_preview or asked.last_failed or asked.rerun_failed or asked.changed:
             self.learning.catch_up()
             self.memory = self.learning.recall(target.location for target in targets)
         listings = Listings(None if is_preview else self.learning.history, self._devices)
         lessons = Lessons(self.memory.isolated, self.memory.companions, self.memory.acquitted)
         self.policies = Policies(settings.execution, lessons)
         self.planner = Planner(targets, asked, self.policies, listings, self._last_failed(past))
+        history, applied = self.learning.history, self.policies.applied
+        self.changes = Changes(targets, settings, history, applied, past)
         self._wrap: Preparer = lambda _, tests: tests
         if settings.execution.wrapper or settings.execution.test_action:
             from proctor.planning.wrapping import Wrapping
@@ -51,12 +54,13 @@ class Groundwork:
         plan = self.planner.plan(
             lambda target, tests: self._wrap(target, prepare(target, tests)),
             self._settings.sources.arguments,
-            relists=relists,
+            # --changed must know every case, and may start no process beside which to list.
+            relists=relists and not self._settings.selection.changed,
         )
         wants_tests = self._settings.selection.no_tests == "error" and not plan.shard
         if wants_tests and all(test.is_disabled for test in plan.tests):
             raise NothingSelected("every selected test is disabled, and --no-tests is error")
-        return plan
+        return self.changes.narrowed(plan, self.memory)
 
     def resolve(self, test: Test) -> Test:
         """Finds the command of a test that had none when it was planned."""

@@ -67,7 +67,7 @@ class Relisting:
             planner.listings.store(recipe, listing)
             fresh = [test for entry in entries for test in planner.cases(entry, listing.names)]
         known = set().union(*(self._planned.pop(entry.id, ()) for entry in entries))
-        added = [test for test in fresh if test.id not in known]
+        added = [t for t in fresh if t.id not in known and t.id not in self._plan.left_out]
         return added, sorted(known.difference(test.id for test in fresh))
 
     def _check_covered(self, entry: Test, fresh: list[Test], divided: Listing) -> None:

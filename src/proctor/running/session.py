@@ -105,7 +105,9 @@ class Session:
             info.exit_code = self._forced_code or info.exit_code
             recorder.emit(Ended(info))
             gone = {test.id for test in plan.tests if test.obstacle is GONE}
-            ground.learning.record(recorder.state, recorder.startups, gone)
+            ground.learning.record(
+                recorder.state, recorder.startups, gone, ground.changes.of_passes
+            )
             write_reports(report, reporting)
             self._attempt(messages.wait_for_reader)
         return self._forced_code or info.exit_code
@@ -119,7 +121,7 @@ class Session:
 
     def _begin(self, plan: Plan, ground: Groundwork) -> Recorder:
         info, memory = self._info, ground.memory
-        info.plan, info.shard = plan.digest, plan.shard
+        info.plan, info.shard, info.left_out = plan.digest, plan.shard, len(plan.left_out)
         if memory.isolated:
             info.isolated = sorted(
                 t.id for t in plan.tests if t.id in memory.isolated and t.policy.isolate
@@ -241,7 +243,7 @@ class Session:
 
     def _report(self, plan: Plan, state: RunState) -> Report:
         info, results = self._info, state.in_plan_order()
-        if not (results or plan.shard or self._forced_code):
+        if not (results or plan.shard or plan.left_out or self._forced_code):
             raise NothingSelected("no test is selected: the binary no longer has these cases")
         info.complete &= state.is_whole
         if info.complete:

@@ -43,6 +43,7 @@ class Selection(Struct, frozen=True, kw_only=True):
     shard: tuple[int, int] | None = None
     timings: str | None = None
     split: bool = False
+    changed: bool = False
     last_failed: bool = False
     rerun_failed: bool = False
     only: list[str] = []
