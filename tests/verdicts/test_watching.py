@@ -5,8 +5,10 @@ from collections import Counter
 
 import pytest
 from ctest.oracle import entry
+from frameworks.builds import BUILDS
 
-from harness import AS_ROOT, PROCTOR, clean_environment
+from harness import AS_ROOT, PROCTOR, Puppet, clean_environment
+from proctor.judging.ladder import REFUSALS_FOR_PROOF
 
 CASES = ["A.a", "A.b", "B.a"]
 
@@ -35,6 +37,23 @@ def test_an_odd_program_gets_its_true_verdicts_in_each_shape(proctor, puppet, tr
     assert run.code == (outcome == "failed")
     found = Counter((t["name"], t["status"]) for t in run.report["tests"] if t["name"] in CASES)
     assert found == {("A.a", "passed"): 3, ("A.b", "passed"): 3, ("B.a", outcome): 3}
+
+
+@pytest.mark.parametrize("loss", ["descriptors", "room", "rights"])
+def test_a_case_that_keeps_our_report_from_being_written(proctor, puppet, tree, loss):
+    binary = puppet(["A.skips skip", f"A.loses lose={loss}"])
+    folder = tree(*one_case_entries(binary, ["A.skips", "A.loses"]), entry("whole", binary))
+    run = proctor.run(folder, "-j1")
+    assert run.statuses == {"A.skips": "skipped", "A.loses": "passed", "whole": "passed"}
+    if loss != "rights" or not AS_ROOT:
+        assert run.tests["A.loses"]["details"]["unwatched"]
+
+
+def test_a_main_that_refuses_our_flags_in_several_processes_at_once(proctor, tmp_path, tree):
+    script = ["a", "b", "c", f"@start first={REFUSALS_FOR_PROOF} exit=1"]
+    binary = Puppet.create(tmp_path / "unit", script, BUILDS["catch2-debian"].program())
+    run = proctor.run(tree(*(entry(case, binary, case) for case in "abc")), "-j3", "--isolate")
+    assert run.statuses == dict.fromkeys("abc", "passed")
 
 
 def test_our_flags_go_after_a_positional_argument(proctor, puppet, tree):

@@ -9,7 +9,7 @@ from proctor.judging.attempts import Next
 from proctor.judging.budgets import Budgets
 from proctor.judging.findings import Finding, Findings, Kind, as_seen, cases_decide, read
 from proctor.judging.halving import Conclusion, Search, Unexplained
-from proctor.judging.ladder import Ladder
+from proctor.judging.ladder import Ladder, is_disturbed
 from proctor.judging.ledger import Decision, Ledger
 from proctor.judging.order import Doubt
 from proctor.judging.rechecks import Rechecks
@@ -68,7 +68,7 @@ class Judge:
             self._rechecks.let_stand(test)
         elif outcome := self._strangers.whole_run(batch):
             return self.judge(batch, outcome)
-        elif len(batch.tests) > 1 and self.watch_for(test.recipe) < Watch.EVENTS:
+        elif len(batch.tests) > 1 and self.watch_for(test) < Watch.EVENTS:
             self._queue_each(batch.tests)
         else:
             return None
@@ -174,20 +174,22 @@ class Judge:
         """What is left to judge, if our watching may be what made the process fail."""
         recipe = batch.first.recipe
         traces = [outcome.trace] if outcome.trace else [rank.trace for rank in outcome.ranks]
-        if any(trace.disturbance for trace in traces):
-            self._ladder.step_down(recipe, outcome.watch)
+        if is_disturbed(outcome, traces):
+            self._ladder.step_down(batch.tests, outcome.watch)
             has_failed = any(
                 t.passed is False or any(c.ending >= Ending.FAILED for c in t.cases) for t in traces
             )
             if has_failed and not recipe.rules.overrule_cases:
                 return replace(outcome, code=1)
         elif self._ladder.may_have_refused(batch.first, outcome):
-            is_proved = self.watch_for(recipe) is Watch.EXIT_CODE
             for test in batch.tests:
                 failure = result_of(test, ending(outcome), outcome.seconds, outcome)
                 self._rechecks.doubt(Doubt(test, Kind.UNCLEAR, failure))
-                if is_proved:
-                    del self._rechecks.doubts[test.id]
+            if self.watch_for(batch.first) is Watch.EXIT_CODE:
+                # No process of it has ever started its cases, so each doubt is a refusal.
+                doubts = self._rechecks.doubts
+                for key in [key for key, one in doubts.items() if one.test.recipe == recipe]:
+                    del doubts[key]
         else:
             return outcome
         self._ledger.decision.batches.append(batch)

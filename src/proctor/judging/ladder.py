@@ -1,9 +1,10 @@
 """Stepping down to a weaker way of watching, where ours is what made a process fail."""
 
+import signal
 from collections import Counter
 
 from proctor.frameworks.registry import framework
-from proctor.model.evidence import Outcome
+from proctor.model.evidence import Outcome, Trace
 from proctor.model.test import Recipe, Test, Watch
 
 REFUSALS_FOR_PROOF = 9
@@ -15,19 +16,24 @@ PROMPTLY = 2.0
 class Ladder:
     def __init__(self) -> None:
         self._lowered: dict[Recipe, Watch] = {}
+        self._unwatchable: set[str] = set()
         self._refusals: Counter[Recipe] = Counter()
         self._accepting: set[Recipe] = set()
 
-    def watch_for(self, recipe: Recipe) -> Watch:
-        if recipe.cases is None:
+    def watch_for(self, test: Test) -> Watch:
+        recipe = test.recipe
+        if recipe.cases is None or test.id in self._unwatchable:
             return Watch.EXIT_CODE
         return self._lowered.get(recipe, recipe.cases.watch)
 
-    def step_down(self, recipe: Recipe, failed: Watch) -> None:
+    def step_down(self, tests: list[Test], failed: Watch) -> None:
+        """The last step gives up all evidence, so only the tests of that process take it."""
+        recipe = tests[0].recipe
         assert recipe.cases
-        has_lower = failed > framework(recipe.cases.framework).weakest_watch
-        lower = Watch(failed - 1) if has_lower else Watch.EXIT_CODE
-        self._lowered[recipe] = min(lower, self.watch_for(recipe))
+        if failed > framework(recipe.cases.framework).weakest_watch:
+            self._lowered[recipe] = min(Watch(failed - 1), self._lowered.get(recipe, failed))
+        else:
+            self._unwatchable.update(test.id for test in tests)
 
     def may_have_refused(self, test: Test, outcome: Outcome) -> bool:
         """Whether to try again. Once it has refused our arguments often enough, it gets none."""
@@ -48,3 +54,9 @@ class Ladder:
         if self._refusals[recipe] >= REFUSALS_FOR_PROOF:
             self._lowered[recipe] = Watch.EXIT_CODE
         return True
+
+
+def is_disturbed(outcome: Outcome, traces: list[Trace]) -> bool:
+    """A program that limits the size of its files gets SIGXFSZ for writing ours."""
+    has_no_room = bool(outcome.watch) and outcome.code == -signal.SIGXFSZ
+    return has_no_room or any(trace.disturbance for trace in traces)

@@ -30,7 +30,6 @@ if TYPE_CHECKING:
     from proctor.support.gpus import Gpus
 
 
-
 class HeadStart:
     def __init__(self, folder: Path, settings: Settings, gpus: Gpus | None) -> None:
         self.executor: Executor | None = None

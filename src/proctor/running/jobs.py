@@ -46,7 +46,7 @@ class JobMaker(Struct):
             limit,
             selection,
             size=taken,
-            watch=self.judge.watch_for(recipe),
+            watch=self.judge.watch_for(first),
             limit_each_case=bool(first.case) and not (is_alone and limit.includes_startup),
             env=env,
             outlets=self._temporary_folder(first) if first.is_split else (),
