@@ -23,21 +23,6 @@ OTHER_FRAMEWORKS = {
     "doctest": ("DOCTEST_CONFIG_IMPLEMENT_WITH_MAIN", "doctest/doctest.h", "--test-case="),
 }
 
-# A project of its own, since Catch2's tree has no entry for each case.
-SELF_TEST_PROJECT = """
-cmake_minimum_required(VERSION 3.20)
-project(self_test CXX)
-set(CMAKE_CXX_STANDARD 14)
-enable_testing()
-add_subdirectory({source} catch2)
-file(GLOB_RECURSE sources {source}/tests/SelfTest/*.cpp)
-add_executable(SelfTest ${{sources}})
-target_include_directories(SelfTest PRIVATE {source}/tests/SelfTest)
-target_link_libraries(SelfTest Catch2::Catch2WithMain)
-include({source}/extras/Catch.cmake)
-catch_discover_tests(SelfTest)
-"""
-
 
 def case_names(name: str) -> list[str]:
     return [f"Suite{index // 50}.case_{index}" for index in range(SYNTHETIC[name][0])]
@@ -98,9 +83,29 @@ def self_test() -> Path:
     if not any(folder.glob("Catch2-*")):
         fetch = HERE.parent / "scripts" / "from-debian"
         subprocess.run([fetch, folder, CATCH2_DEBIAN_SUITE, "catch2"], check=True)
-    project = folder / "CMakeLists.txt"
-    project.write_text(SELF_TEST_PROJECT.format(source=next(folder.glob("Catch2-*")).name))
-    return _built(folder, folder / "build")
+    source = next(folder.glob("Catch2-*"))
+    options = "-DCATCH_DEVELOPMENT_BUILD=ON", "-DCATCH_ENABLE_WERROR=OFF"
+    return discovered(source, _built(source, folder / "build", *options) / "tests" / "SelfTest")
+
+
+def discovered(source: Path, program: Path) -> Path:
+    """Catch2's tree has no entry for each case, so this runs the script that would write them."""
+    folder = FOLDER / "self-test" / "entries"
+    folder.mkdir(parents=True, exist_ok=True)
+    link = folder / program.name
+    link.unlink(missing_ok=True)
+    link.symlink_to(program)
+    settings = {
+        "TEST_TARGET": program.name,
+        "TEST_EXECUTABLE": link,
+        "TEST_WORKING_DIR": folder,
+        "TEST_PROPERTIES": "SKIP_RETURN_CODE;4",
+        "TEST_LIST": "entries",
+        "CTEST_FILE": folder / "CTestTestfile.cmake",
+    }
+    flags = [f"-D{name}={value}" for name, value in settings.items()]
+    subprocess.run(["cmake", *flags, "-P", source / "extras" / "CatchAddTests.cmake"], check=True)
+    return folder
 
 
 def googletest() -> Path:

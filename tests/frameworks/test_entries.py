@@ -115,9 +115,11 @@ def test_an_entry_whose_cases_are_all_marked_to_skip_is_skipped(proctor, puppet,
 def test_all_skipped_is_skipped_but_no_case_at_all_stays_red(proctor, puppet, tree):
     skips, empty = puppet(["a skip", "b skip"]), puppet([], "empty")
     lines = entry("whole", skips), entry("one", skips, "a"), entry("empty", empty)
+    lines += (entry("path", skips, empty),)
     run = proctor.run(tree(*lines, entry("allowed", empty, "--allow-running-no-tests")))
     assert run.statuses == {
-        "whole": "skipped", "one": "skipped", "empty": "failed", "allowed": "passed",
+        "whole": "skipped", "one": "skipped", "empty": "failed", "path": "failed",
+        "allowed": "passed",
     }  # fmt: skip
 
 

@@ -2,7 +2,8 @@
 
 from proctor.frameworks.xml_events.reader import XmlReader, content, location
 from proctor.frameworks.xml_events.tags import attribute, number
-from proctor.model.evidence import MAX_MESSAGE, Ending
+from proctor.model.evidence import MAX_MESSAGE, Ending, Trace
+from proctor.support.outlets import Testimony
 
 _REMARKS = {b"Failure": "FAIL", b"Exception": "unexpected exception", b"Skip": "SKIP"}
 _PARTS = (b"Original", b"Expanded")
@@ -24,6 +25,12 @@ class Catch2Reader(XmlReader):
         self._parts: dict[bytes, str] | None = None
         """Those of the open assertion."""
 
+    def finish(self, seen: Testimony, last_output: bytes) -> Trace:
+        trace = super().finish(seen, last_output)
+        if self._needs_cases and trace.passed and not (trace.cases or trace.gap):
+            trace.passed, trace.gap = None, "it found no case to run, which is a failure"
+        return trace
+
     def keep_output(self, text: str) -> None:
         if self._console_is_off:
             super().keep_output(text)
@@ -41,9 +48,6 @@ class Catch2Reader(XmlReader):
             self._parts = {}
         elif name == b"OverallResults" and not self._sections:
             self.set_totals(attribute(attributes, b"failures") == "0")
-            if self._needs_cases and not self.steps:
-                self.trace.setup_message = "no case ran, which Catch2 counts as a failure"
-                self.set_totals(False)
 
     def closed(self, name: bytes, attributes: bytes, text: bytes) -> None:
         if name == b"Section":

@@ -30,7 +30,7 @@ class Catch2(Framework):
         if any(one.option in QUERIES or one.lacks_value for one in arguments):
             return None
         selecting = [one for one in arguments if one.option in SELECTING]
-        if any(_is_path(one, command.cwd) for one in selecting):
+        if any(is_path(one, command.cwd) for one in selecting):
             return Parsed(command.argv, watch=self.best_watch(arguments))
         is_one_spec = len(selecting) == 1 and selecting[0].option == SPEC
         return Parsed(
@@ -81,7 +81,7 @@ class Catch2(Framework):
         return argument.words
 
 
-def _is_path(argument: Argument, cwd: str | None) -> bool:
+def is_path(argument: Argument, cwd: str | None) -> bool:
     """Then it may be an argument of the program's own, and must stay where it is."""
     word = argument.words[0]
     looks_so = argument.option == SPEC and ("/" in word or "." in word)

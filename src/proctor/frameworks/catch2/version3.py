@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from proctor.frameworks.base import Listing, Reader, Selection, Words
 from proctor.frameworks.catch2.arguments import SPEC, Argument, scan, values, words
 from proctor.frameworks.catch2.events import Catch2Reader
-from proctor.frameworks.catch2.framework import REPORTING, Catch2
+from proctor.frameworks.catch2.framework import REPORTING, Catch2, is_path
 from proctor.frameworks.catch2.specs import SPACE
 from proctor.frameworks.xml_events.reports import is_file, on_rank
 from proctor.frameworks.xml_events.tags import Tags, unescaped
@@ -52,7 +52,7 @@ class Version3(Catch2):
         )
 
     def reader(self, command: Command) -> Reader:
-        given = {one.option for one in scan(command.argv)}
+        given = {one.option for one in scan(command.argv) if not is_path(one, command.cwd)}
         return Catch2Reader(console_is_off=False, needs_cases=not given & {SPEC, _ALLOW_NONE})
 
     def tightened(self, selection: Selection, command: Command, are_listed: bool) -> Selection:
