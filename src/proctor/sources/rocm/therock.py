@@ -89,7 +89,7 @@ def _check_installed(places: Places, steps: list[Step]) -> None:
     problem = f"TEST_COMPONENT={places.name} has no tests: {wanted} does not exist"
     if steps and folder.is_relative_to(places.path("build")):
         commands = "".join(f"\n  {shlex.join(step.argv)}" for step in steps)
-        raise ProctorError(f"{problem}. `proctor run --skip-tests` is to make it, by:{commands}")
+        raise ProctorError(f"{problem}; `proctor run --skip-tests` builds it with:{commands}")
     raise ProctorError(
         f"{problem}; check THEROCK_BIN_DIR, install the component's tests{project.install_hint}, "
         "or give its folder in a --components file"
