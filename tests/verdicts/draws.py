@@ -69,6 +69,7 @@ class Draw:
     scripts: list[dict[str, str]]
     """For each run, the habit of each case. All but the last make the history."""
     fails_outside: str = ""
+    flags: tuple[str, ...] = ()
 
     @classmethod
     def of(cls, seed):
@@ -90,6 +91,12 @@ class Draw:
         draw.scripts.append(draw._script(rng))
         if (history := _pick(rng, HISTORIES)) != "none":
             draw.scripts.append(draw.scripts[0] if history == "same" else draw._script(rng))
+        if rng.random() < 0.1:
+            draw.flags += "--warm", "2"
+        if shape == "config" and rng.random() < 0.5:
+            draw.flags += ("--split",)
+        if shape in ("bare", "config") and rng.random() < 0.2:
+            draw.flags += "--wrapper", "env A=b"
         return draw
 
     @property
@@ -130,7 +137,7 @@ class Draw:
             steps = steps.replace("FAULT", f"touch={faults / case}")
             lines.append(f"{case} {'rank=1' if is_one_rank else ''} {steps}")
         Path(f"{program}.cases").write_text("\n".join(lines) + "\n")
-        flags = [f"-j{self.jobs}", *["--retries", "1"] * self.retries]
+        flags = [f"-j{self.jobs}", *["--retries", "1"] * self.retries, *self.flags]
         if self.shape == "bare":
             return [str(program), *flags]
         if self.shape == "config":
