@@ -53,6 +53,19 @@ def test_the_rules_of_batching_hold(proctor, build, tmp_path, lines, unusual):
     assert {name: status for name, status in statuses.items() if status != "passed"} == unusual
 
 
+def test_a_main_that_returns_0_hides_no_failure_outside_the_cases(proctor, build, tree, tmp_path):
+    lines = []
+    for place in "@setup", "@teardown", "@setup:A", "@teardown:A":
+        script = ["A.a", f"{place} fail"]
+        honest = Puppet.create(tmp_path / place, script, build("puppet.cpp"))
+        # GoogleTest 1.10 itself overlooks a suite's failure.
+        if subprocess.run([honest], capture_output=True).returncode:
+            honest.rewrite([*script, "@exit exit=0"])
+            lines.append(f"add_test({place} {honest})")
+    assert len(lines) >= 2
+    assert list(proctor.run(tree(*lines)).statuses.values()) == ["failed"] * len(lines)
+
+
 @pytest.mark.parametrize(
     ("python", "source"), [("python-oldest", "wheel"), ("python-newest", "git")]
 )
