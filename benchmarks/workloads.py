@@ -69,9 +69,13 @@ def other_framework(name: str) -> Path:
     path, cases = FOLDER / name / name, [f"case {index}" for index in range(1000)]
     if not path.exists():
         path.parent.mkdir(parents=True, exist_ok=True)
+        libraries = []
+        if name == "catch2" and not Path("/usr/include", header).exists():
+            header, libraries = "catch2/catch_test_macros.hpp", ["-lCatch2Main", "-lCatch2"]
         source = f"#define {macro}\n#include <{header}>\n"
         source += "".join(f'TEST_CASE("{case}") {{ CHECK(true); }}\n' for case in cases)
-        subprocess.run(["g++", "-xc++", "-", "-o", path], input=source, text=True, check=True)
+        argv = ["g++", "-xc++", "-", "-o", str(path), *libraries]
+        subprocess.run(argv, input=source, text=True, check=True)
     entries = (f"add_test([=[{case}]=] [=[{path}]=] [=[{flag}{case}]=])\n" for case in cases)
     (path.parent / "CTestTestfile.cmake").write_text("".join(entries))
     return path.parent

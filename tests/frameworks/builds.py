@@ -63,6 +63,10 @@ BUILDS = {
     "doctest-debian": Build("doctest"),
     "doctest-newest": Build("doctest", "doctest-newest"),
 }
+if not Path("/usr/include/catch2/catch.hpp").exists():
+    # Debian 13 has version 3, so conda-forge supplies what Debian 12 has.
+    BUILDS["catch2-debian"] = Build("catch2-v2", "catch2-oldest")
+    BUILDS["catch2-debian-13"] = Build("catch2")
 
 ODD_NAMES = [
     "a,b", "a", "b", "f[x]", "[tag]", "[", "a*", "*a", "*", "a*b", "ab", "why?", "whyy", 'say "so"',

@@ -184,15 +184,14 @@ def test_a_stripped_program_is_recognised(build, tmp_path):
     assert recognise(str(tmp_path / "stripped")) == build.framework
 
 
-@pytest.mark.parametrize(
-    ("header", "expected"), [("catch2/catch.hpp", "catch2-v2"), ("doctest/doctest.h", "doctest")]
-)
-def test_a_program_whose_framework_is_in_a_library_is_recognised(tmp_path, header, expected):
+@only("catch2-debian", "doctest-debian")
+def test_a_program_whose_framework_is_in_a_library_is_recognised(tmp_path, build):
+    header = "doctest/doctest.h" if build.is_doctest else "catch2/catch.hpp"
     source = f'#include <{header}>\nTEST_CASE("a") {{}}\nint main() {{}}\n'
     link = "-s", "-rdynamic", "-Wl,--unresolved-symbols=ignore-all", "-shared", "-fPIC"
-    argv = ["g++", "-xc++", "-", *link, "-o", tmp_path / "cases"]
+    argv = ["g++", "-xc++", "-", f"-I{build.prefix}/include", *link, "-o", tmp_path / "cases"]
     subprocess.run(argv, input=source, text=True, check=True)
-    assert recognise(str(tmp_path / "cases")) == expected
+    assert recognise(str(tmp_path / "cases")) == build.framework
 
 
 def test_cases_decide_between_two_frameworks(tmp_path):
