@@ -42,6 +42,8 @@ class Strangers:
                 self._failures.setdefault(frozenset([(test.recipe.program, case)]), (test, failure))
         if test.recipe in self._unselective or not (unasked := _unasked(batch, findings)):
             return None
+        if outcome.code == test.recipe.rules.skip_code or outcome.matched:
+            return None  # That may be the doing of any one case.
         ran = {case.name for case in outcome.cases_run}
         self._unselective[test.recipe] = outcome, ran, all(t.case in ran for t in batch.tests)
         more = f" and {len(unasked) - NAMES_SHOWN:,} more" if unasked[NAMES_SHOWN:] else ""

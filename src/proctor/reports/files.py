@@ -2,14 +2,14 @@
 
 import os
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from proctor.model.errors import ProctorError
 from proctor.model.results import Report
 from proctor.settings.parts import Reporting, Settings
-from proctor.support.jsontext import encode_json
+from proctor.support.jsontext import json_pieces
 
 STDOUT = "-"
 
@@ -40,7 +40,12 @@ def write_reports(report: Report, reporting: Reporting) -> None:
     problems = []
     for kind, path in _requested(reporting).items():
         try:
-            write_document(path, _render(kind, report, reporting))
+            write_pieces(
+                path,
+                json_pieces(report, "tests")
+                if kind == "json"
+                else [_render(kind, report, reporting)],
+            )
         except ProctorError as error:
             problems.append(str(error))
     if step_summary := os.environ.get("GITHUB_STEP_SUMMARY"):
@@ -52,15 +57,20 @@ def write_reports(report: Report, reporting: Reporting) -> None:
 
 
 def write_document(path: str, data: bytes | bytearray) -> None:
+    write_pieces(path, [data])
+
+
+def write_pieces(path: str, pieces: Iterable[bytes | bytearray]) -> None:
     with _explained(path):
         if _is_stream(path):
             sys.stdout.flush()
             place = sys.stdout.fileno() if path == STDOUT else path
             with suppress(BrokenPipeError), open(place, "ab", closefd=path != STDOUT) as stream:
-                stream.write(data)
+                stream.writelines(pieces)
             return
         with _beside(path) as (unfinished, final):
-            unfinished.write_bytes(data)
+            with open(unfinished, "wb") as file:
+                file.writelines(pieces)
             unfinished.replace(final)
 
 
@@ -74,11 +84,9 @@ def _render(kind: str, report: Report, reporting: Reporting) -> bytes | bytearra
         from proctor.reports import junit
 
         return junit.render(report, reporting.junit_brief)
-    if kind == "html":
-        from proctor.reports.page.document import render
+    from proctor.reports.page.document import render
 
-        return render(report)
-    return encode_json(report)
+    return render(report)
 
 
 def _refuse_tests(kind: str, path: str, targets: list[str]) -> None:

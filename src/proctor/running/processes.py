@@ -32,12 +32,18 @@ def process_of(
         process.elsewhere = tuple(Place(one.node, one.slots, one.gpus) for one in others)
     if cases > 1 and can_split(batch.first):
         process.spread = capacity.width(grant.needs)
-    if len(batch.tests) > 1:
+    if len(batch.tests) > 1 and not batch.first.is_split:
         process.case_names = {t.name: t.case for t in batch.tests if t.case and t.case != t.name}
     return process
 
 
 def _open_attempts(number: int, decision: Decision) -> tuple[tuple[str, Status], ...]:
+    if (
+        len(decision.ended) == len(decision.seen)
+        and not decision.batches
+        and all(result.process == number for result in decision.results)
+    ):
+        return ()
     settled = {result.id for result in decision.results if result.process == number}
     attempts = {
         one.test.id: one.verdict.status for one in decision.seen if one.test.id not in settled

@@ -94,6 +94,7 @@ class Session:
             write_reports(make_report(info, [], []), reporting)
             raise
         recorder = self._begin(plan, ground)
+        recorder.state.share(plan.tests)
         begun()
         with messages.never_waiting():
             self._attempt(lambda: self._execute(plan, ground, recorder))

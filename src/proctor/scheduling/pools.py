@@ -1,7 +1,8 @@
 """The pools of cases from which batches are cut."""
 
 from collections import deque
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
+from operator import attrgetter
 
 from proctor.model.test import Test
 
@@ -11,6 +12,8 @@ UNKNOWN_SECONDS = 1e6
 """A test that has never run may be the longest, so it starts first."""
 HEAVY_SHARE = 1 / 8
 MISFITS_TO_SKIP = 50
+
+_ID = attrgetter("id")
 
 
 def true_seconds(reported: float) -> float:
@@ -53,18 +56,14 @@ class Pool:
     def _mean(self) -> float:
         return self._sample_seconds / self.sample_size if self.sample_size else 0.0
 
-    def add(self, tests: Iterable[Test]) -> None:
+    def add(self, tests: list[Test]) -> None:
         self._arranged = False
-        for test in tests:
-            self._waiting[test.id] = test
-            reported = self._durations.get(test.id)
-            if reported is None:
-                self._unknown += 1
-            else:
-                seconds = true_seconds(reported)
-                self._known_seconds += seconds
-                self._sample_seconds += seconds
-                self.sample_size += 1
+        self._waiting.update(zip(map(_ID, tests), tests, strict=True))
+        known = self._known(tests)
+        self._unknown += len(tests) - len(known)
+        self._known_seconds += (seconds := sum(known))
+        self._sample_seconds += seconds
+        self.sample_size += len(known)
 
     def learn(self, cases: int, seconds: float, startup: float) -> None:
         self.sample_size += cases
@@ -100,15 +99,28 @@ class Pool:
             chosen.append(test)
         return self._take(chosen)
 
-    def cut(self, seconds: float) -> list[Test]:
+    def neighbours(self, count: int) -> list[Test]:
+        self._arrange()
+        queue, waiting = self._by_name, self._waiting
+        chosen: list[Test] = []
+        while queue and len(chosen) < count:
+            if (test := queue.popleft()).id in waiting:
+                chosen.append(test)
+        return self._take(chosen)
+
+    def cut(self, seconds: float, most: int) -> list[Test]:
         """The longest cases, then neighbours by name: they share set-up and a short filter."""
         self._arrange()
         if self.seconds <= seconds * 1.02:
-            return self._take(list(self._waiting.values()))
+            return (
+                self.neighbours(most) if len(self) > most else self._take([*self._waiting.values()])
+            )
+        if self._unknown == len(self):
+            return self.neighbours(min(most, round(seconds / self._mean) or 1))
         chosen: dict[str, Test] = {}
         room = self._add_longest(chosen, seconds)
         misfits: list[Test] = []
-        while self._by_name and room > 0 and len(misfits) < MISFITS_TO_SKIP:
+        while self._by_name and room > 0 and len(misfits) < MISFITS_TO_SKIP and len(chosen) < most:
             test = self._by_name.popleft()
             if test.id in self._waiting and test.id not in chosen:
                 weight = self._weight(test)
@@ -137,20 +149,24 @@ class Pool:
         reported = self._durations.get(test.id)
         return self._mean if reported is None else true_seconds(reported)
 
+    def _known(self, tests: list[Test]) -> list[float]:
+        reported = map(self._durations.get, map(_ID, tests)) if self._durations else ()
+        return [true_seconds(seconds) for seconds in reported if seconds is not None]
+
     def _take(self, tests: list[Test]) -> list[Test]:
+        waiting, known = self._waiting, self._known(tests)
         for test in tests:
-            del self._waiting[test.id]
-            reported = self._durations.get(test.id)
-            if reported is None:
-                self._unknown -= 1
-            else:
-                self._known_seconds -= true_seconds(reported)
+            del waiting[test.id]
+        if not waiting:
+            waiting.clear()  # Only this gives its table back.
+        self._unknown -= len(tests) - len(known)
+        self._known_seconds -= sum(known)
         return tests
 
     def _arrange(self) -> None:
         if not self._arranged:
             self._arranged = True
             durations, tests = self._durations, self._waiting.values()
-            self._by_name = deque(sorted(tests, key=lambda test: test.case or ""))
-            timed = (test for test in tests if durations.get(test.id))
+            self._by_name = deque(sorted(tests, key=attrgetter("case")))
+            timed = (test for test in tests if durations.get(test.id)) if durations else ()
             self._by_weight = sorted(timed, key=lambda test: durations[test.id])

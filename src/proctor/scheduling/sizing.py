@@ -9,11 +9,17 @@ LONGEST_BATCH = 60.0
 """Passes are final only when their process ends, so an interruption costs this much at most."""
 WORK_FOR_A_STARTUP = 20
 """Unless the start-up would then take more than one part in so many."""
+MOST_CASES = 250_000
+"""The evidence of each takes memory until its process is judged."""
 BLIND_CASES_FOR_A_SECOND = 400
 """Of start-up, while nothing is known of the cases."""
+MOST_SCATTERED = 500
+"""More cases from all over a pool would make its selections long, and slow to apply."""
 BLIND_SHARE = 0.8
 GUESSED_SHARE = 0.4
 """While durations are guesses, a batch takes this much of its fair share and leaves the rest."""
+GUESSED_STARTUPS = 10
+"""A share that is no longer than so many start-ups is not worth dividing."""
 GROWTH_IN_ORDER = 8
 TAIL_SLACK_SECONDS = 0.02
 
@@ -40,15 +46,20 @@ def cut(pool: Pool, width: int, busy: list[float], seconds: float, blind: int) -
     """Of `width` workers, some are `busy` for so long. `seconds` and `blind` cases await them."""
     idle = max(1, width - len(busy))
     if pool.is_blind:
-        return pool.deal(blind_size(blind, idle, pool.startup))
+        size = blind_size(blind, idle, pool.startup)
+        return (
+            pool.deal(size)
+            if size <= MOST_SCATTERED or size >= len(pool)
+            else pool.neighbours(size)
+        )
     share = _fair_share(seconds, busy, idle)
     if pool.is_guessed and width > 1:
-        share = max(share * GUESSED_SHARE, min(share, 4 * pool.startup + 0.05))
+        share = max(share * GUESSED_SHARE, min(share, GUESSED_STARTUPS * pool.startup + 0.05))
     if idle == 1 and pool.seconds <= share + pool.startup + TAIL_SLACK_SECONDS:
         # What it left over would have to wait for a worker, and then for a start-up.
         share = pool.seconds
     # A process that runs less than a quarter of its start-up is not worth starting.
-    return pool.cut(max(min(share, _longest(pool)), pool.startup / 4))
+    return pool.cut(max(min(share, _longest(pool)), pool.startup / 4), MOST_CASES)
 
 
 def _longest(pool: Pool) -> float:

@@ -9,10 +9,10 @@ import msgspec
 
 from proctor.model.errors import ExitCode, ProctorError
 from proctor.model.results import Report, make_report
-from proctor.state.records import Begun, Record
+from proctor.state.records import Begun, Judged, Record
 from proctor.state.run_state import RunState
 from proctor.support import messages
-from proctor.support.jsontext import encode_json
+from proctor.support.jsontext import json_pieces
 
 VERSION = 1
 FILE_NAME = "journal.jsonl"
@@ -40,7 +40,8 @@ class Journal:
             os.ftruncate(self._file, 0)
 
     def add(self, record: Record) -> None:
-        self._write(encode_json(record))
+        for piece in json_pieces(record, "results" if isinstance(record, Judged) else "tests"):
+            self._write(piece)
 
     def sync(self) -> None:
         if self._file is not None and self._unsynced:

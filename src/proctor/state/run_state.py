@@ -3,7 +3,7 @@
 from collections import defaultdict
 
 from proctor.model.results import Process, Result
-from proctor.model.test import Status, entry_named_by
+from proctor.model.test import Status, Test, entry_named_by
 from proctor.state.records import Amended, Begun, Judged, Planned, Record, Suspicion
 
 NEVER_STARTED = "the run ended before this test had a verdict"
@@ -38,6 +38,8 @@ class RunState:
     def in_plan_order(self) -> list[Result]:
         """Every selected test once, then the failures that are no test's."""
         tests, known = self.planned, self.setbacks | self.results if self.setbacks else self.results
+        if len(known) == len(tests) and self.is_whole:
+            return list(map(known.__getitem__, tests))
         results = [known.get(key) or _never_started(test) for key, test in tests.items()]
         return results + [result for key, result in known.items() if key not in tests]
 
@@ -58,9 +60,13 @@ class RunState:
             found[homes.get(key, by_suite.get(result.suite)) or first].append(result)
         return found
 
+    def share(self, tests: list[Test]) -> None:
+        """A live run holds these anyway, so their `Planned` records can go."""
+        self.planned.update((test.id, test) for test in tests)
+
     def _begin(self, begun: Begun) -> None:
         self.run, self.fingerprint, self._homes = begun.run, begun.fingerprint, begun.homes
-        self.planned = {test.id: test for test in begun.tests}
+        self.planned: dict[str, Planned | Test] = {test.id: test for test in begun.tests}
         self.results = {
             key: result
             for key, result in self.results.items()
@@ -86,5 +92,5 @@ class RunState:
             self.run.duration = max(self.run.duration, process.end)
 
 
-def _never_started(test: Planned) -> Result:
+def _never_started(test: Planned | Test) -> Result:
     return Result(test.id, test.name, test.suite, Status.NOT_RUN, 0.0, 0, NEVER_STARTED)

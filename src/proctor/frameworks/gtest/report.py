@@ -1,5 +1,6 @@
 """Reading the files of `--gtest_output=json`, which GoogleTest writes only at a clean end."""
 
+import mmap
 import re
 from collections.abc import Iterator
 from contextlib import suppress
@@ -47,6 +48,21 @@ class _Report(Struct):
     """Only the report of a run has one."""
 
 
+class _Name(Struct, gc=False):
+    name: str
+
+
+class _SuiteNames(Struct, gc=False):
+    name: str
+    testsuite: list[_Name] = []
+
+
+class _Names(Struct):
+    testsuites: list[_SuiteNames]
+    tests: int = 0
+    timestamp: str | None = None
+
+
 class _Fields(Struct):
     testsuite: list[dict[str, object]] = []
 
@@ -57,10 +73,17 @@ class _AllFields(Struct):
 
 def read_listing(path: Path) -> Listing | None:
     """None if the file is missing or cut short."""
-    _, report = _decode(path)
+    try:
+        # Millions of cases take far less memory this way, if the file is plain enough.
+        with open(path, "rb") as file, mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ) as text:
+            report: _Report | _Names | None = msgspec.json.decode(text, type=_Names)
+    except (OSError, ValueError, msgspec.DecodeError):
+        report = _decode(path)[1]
     if report is None or report.timestamp is not None:
         return None
-    names = [name for name, _ in _cases(report)]
+    names = [f"{s.name}.{case.name}" for s in report.testsuites for case in s.testsuite]
+    if not all(map(str.isascii, names)):
+        names = [name for name, _ in _cases(_decode(path)[1] or _Report([]))]
     return Listing(list(dict.fromkeys(names)), len(names) >= report.tests)
 
 

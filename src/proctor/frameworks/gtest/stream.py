@@ -11,6 +11,8 @@ MOST_UNSETTLED = 100
 
 CASE_START = "event=TestStart&name="
 CASE_PASSED = "event=TestEnd&passed=1&"
+NAME = re.compile(f"(?m)^{CASE_START}(.*)")
+QUICK_PASSES = re.compile(f"(?m)(?:^{CASE_START}.*\\n{CASE_PASSED}elapsed_time=0ms\\n){{4,}}")
 # A global locale may group digits.
 PART = re.compile(r"file=([^&]*)&line=([^&]*)&message=(.*)")
 ELAPSED = re.compile(r"elapsed_time=(\d.{0,15}?)ms")
@@ -43,8 +45,20 @@ class EventParser(Reader):
         self._unfinished = rest[:MAX_LINE]
         if not newline:
             return
+        text, position = complete.decode(errors="replace"), 0
+        for passes in QUICK_PASSES.finditer(text):
+            self._read_lines(text[position : passes.start()])
+            position = passes.start()
+            if self.trace.running is None and not self._message:
+                prefix, names = self._prefix, NAME.findall(text, position, passes.end())
+                self.trace.cases += [CaseRun(prefix + name, Ending.PASSED, 0.0) for name in names]
+                self.steps += 2 * len(names)
+                position = passes.end()
+        self._read_lines(text[position:])
+
+    def _read_lines(self, text: str) -> None:
         trace = self.trace
-        for line in complete.decode(errors="replace").split("\n"):
+        for line in text.split("\n"):
             if line.startswith(CASE_START):
                 self.steps += 1
                 if trace.running is not None:
