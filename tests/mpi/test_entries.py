@@ -60,3 +60,21 @@ def test_check_sees_the_binary(proctor, suite, launch, tree):
         "check", tree(entry("typo", *launch, "--gtest_filter=Good.frist")), env=suite.env
     )
     assert (checked.code, "Good.frist" in checked.output) == (1, True)
+
+
+def test_where_hosts_share_no_run_folder_the_exit_code_decides(
+    proctor, suite, cluster, launch, tree, tmp_path
+):
+    hidden = tmp_path / "local disk"
+    hidden.mkdir()
+    for host in cluster.HOSTS:
+        cluster.hide(host, hidden)
+    hosts = launch[0], "-host", ",".join(cluster.HOSTS), "-n", "2"
+    folder = tree(
+        entry("passes", *hosts, launch[-1], "--gtest_filter=Good.first"),
+        entry("fails", *hosts, launch[-1], "--gtest_filter=Bad.expect"),
+        entry("plain", *hosts, "/bin/sleep", "0.2"),
+    )
+    run = proctor.run(folder, "-j1", "-o", hidden, env=suite.env)
+    assert run.statuses == {"passes": "passed", "fails": "failed", "plain": "passed"}
+    assert run.tests["passes"]["details"]["unwatched"]

@@ -16,7 +16,7 @@ from proctor.execution.probe import Probe
 from proctor.frameworks.registry import framework
 from proctor.launchers.base import wrapped
 from proctor.model.evidence import CaseRun, Outcome, Trace
-from proctor.model.test import Command, Environment, Mpi, Watch
+from proctor.model.test import Command, Dialect, Environment, Mpi, Watch
 from proctor.support.witness import Witness
 
 FEW_BLOCKS = 16
@@ -190,6 +190,9 @@ class RankWatcher(Watcher):
                 rank.trace = self._probe(rank.number).finish(seen[rank.number], last_output)
             if rank.trace.started or rank.error or not rank.ended:
                 _blame_full_disk(outcome, rank.trace, self._folder)
+        mpi = self._job.recipe.command.mpi
+        if outcome.code and not outcome.stop and mpi and mpi.dialect is Dialect.AS_WRITTEN:
+            self._attempt.explain_absences(outcome.ranks, last_output)
         self._attempt.tidy()
 
     def _probe(self, rank: int) -> Probe:

@@ -91,7 +91,8 @@ class Judge:
             c.name for c in outcome.cases_run
         }:
             outcome = replace(outcome, stop=Stop.WITHDRAWN)
-        if test.recipe.cases and (disturbed := self._stepped_down(batch, outcome)) is not outcome:
+        is_watched = test.recipe.cases or outcome.ranks
+        if is_watched and (disturbed := self._stepped_down(batch, outcome)) is not outcome:
             if disturbed is None:
                 return self._decided()
             outcome = disturbed
@@ -175,7 +176,7 @@ class Judge:
         recipe = batch.first.recipe
         traces = [outcome.trace] if outcome.trace else [rank.trace for rank in outcome.ranks]
         if is_disturbed(outcome, traces):
-            self._ladder.step_down(batch.tests, outcome.watch)
+            batch = self._ladder.step_down(batch, outcome)
             has_failed = any(
                 t.passed is False or any(c.ending >= Ending.FAILED for c in t.cases) for t in traces
             )

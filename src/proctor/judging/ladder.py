@@ -3,9 +3,12 @@
 import signal
 from collections import Counter
 
+from msgspec.structs import replace
+
 from proctor.frameworks.registry import framework
 from proctor.model.evidence import Outcome, Trace
-from proctor.model.test import Recipe, Test, Watch
+from proctor.model.test import Mpi, Passage, Recipe, Test, Watch, Wrapper
+from proctor.model.work import Batch
 
 REFUSALS_FOR_PROOF = 9
 """A program that fails to start half of the time gets through these once in 512 tries."""
@@ -26,14 +29,18 @@ class Ladder:
             return Watch.EXIT_CODE
         return self._lowered.get(recipe, recipe.cases.watch)
 
-    def step_down(self, tests: list[Test], failed: Watch) -> None:
-        """The last step gives up all evidence, so only the tests of that process take it."""
-        recipe = tests[0].recipe
-        assert recipe.cases
-        if failed > framework(recipe.cases.framework).weakest_watch:
+    def step_down(self, batch: Batch, outcome: Outcome) -> Batch:
+        """Returns what to run in its place."""
+        recipe, failed = batch.first.recipe, outcome.watch
+        if any(rank.host is None and rank.trace.disturbance for rank in outcome.ranks):
+            plain = _without_supervisors(recipe)
+            return replace(batch, tests=[replace(test, recipe=plain) for test in batch.tests])
+        if recipe.cases and failed > framework(recipe.cases.framework).weakest_watch:
             self._lowered[recipe] = min(Watch(failed - 1), self._lowered.get(recipe, failed))
         else:
-            self._unwatchable.update(test.id for test in tests)
+            # The last step gives up all evidence, so only the tests of that process take it.
+            self._unwatchable.update(test.id for test in batch.tests)
+        return batch
 
     def may_have_refused(self, test: Test, outcome: Outcome) -> bool:
         """Whether to try again. Once it has refused our arguments often enough, it gets none."""
@@ -60,3 +67,15 @@ def is_disturbed(outcome: Outcome, traces: list[Trace]) -> bool:
     """A program that limits the size of its files gets SIGXFSZ for writing ours."""
     has_no_room = bool(outcome.watch) and outcome.code == -signal.SIGXFSZ
     return has_no_room or any(trace.disturbance for trace in traces)
+
+
+def _without_supervisors(recipe: Recipe) -> Recipe:
+    """Its launcher starts the program itself, as under CTest."""
+    launchers = tuple(
+        Wrapper((one.launcher, *one.placement, *one.options), Passage.SINGLE)
+        if isinstance(one, Mpi)
+        else one
+        for one in recipe.command.launchers
+    )
+    cases = recipe.cases and replace(recipe.cases, watch=Watch.EXIT_CODE)
+    return replace(recipe, command=replace(recipe.command, launchers=launchers), cases=cases)

@@ -13,6 +13,9 @@ from proctor.support.tools import describe_exit
 MAX_FINDINGS = 12
 MAX_FAILURES_PER_RANK = 5
 UNFOUNDED = "the launcher exited with code 0, but"
+BY_DESIGN = (
+    '\nIf only some ranks are meant to run cases, give it the override verdict = "exit-code".'
+)
 SEVERITY = {Ending.SKIPPED: 0, Ending.PASSED: 1, Ending.UNCLEAR: 2, Ending.FAILED: 3}
 
 
@@ -85,7 +88,8 @@ def _missing_evidence(ranks: list[Rank]) -> Verdict | None:
     if not any(rank.host for rank in ranks):
         return Verdict(Status.FAILED, f"{UNFOUNDED} no rank started")
     if doubts := _by_rank(ranks, lack):
-        return Verdict(Status.FAILED, f"{UNFOUNDED} {_lines(doubts)}")
+        hint = BY_DESIGN if all(rank.code is not None for rank in ranks) else ""
+        return Verdict(Status.FAILED, f"{UNFOUNDED} {_lines(doubts)}{hint}")
     idle = [
         r.number
         for r in ranks

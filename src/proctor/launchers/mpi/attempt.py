@@ -117,6 +117,14 @@ class Attempt:
             for rank in sorted({*range(self._ranks or 1), *states})
         ]
 
+    def explain_absences(self, ranks: list[Rank], last_output: bytes) -> None:
+        """A launcher or Python names the file that it has missed on a rank's host."""
+        said = self.supervisor[0], self.supervisor[-1], supervisor.CANNOT_WRITE
+        if any(os.fsencode(words) in last_output for words in said):
+            for rank in ranks:
+                if rank.host is None:
+                    rank.trace.disturbance = "its host lacks our Python or the run folder"
+
     def tidy(self) -> None:
         """The ranks' states and events stay, for whoever looks into a failure."""
         with suppress(OSError):

@@ -38,6 +38,7 @@ POLL_SECONDS = 0.25
 HELD_POLL_SECONDS = 0.05
 GRACE_SECONDS = 0.5
 CANNOT_RUN = 127
+CANNOT_WRITE = "proctor: error: a rank cannot write to the run folder"
 
 prctl = ctypes.CDLL(None).prctl
 
@@ -264,7 +265,7 @@ def main() -> NoReturn:
     try:
         code = Keeper(folder, tether).run(group)
     except OSError as error:
-        print(f"proctor: error: a rank cannot write to the run folder: {error}", file=sys.stderr)
+        print(f"{CANNOT_WRITE}: {error}", file=sys.stderr)
         code = CANNOT_RUN
     _exit_as(-signal.SIGTERM if code is None else code)
 
