@@ -14,7 +14,7 @@ from proctor.model.errors import ExitCode, Interrupted, ProctorError
 from proctor.support import messages
 
 # These commands start no process, so there is nothing to clean up after them.
-READ_ONLY_COMMANDS = ("report", "merge", "history")
+READ_ONLY_COMMANDS = ("report", "merge", "history", "completion")
 
 
 def dispatch(command: str, flags: dict[str, Any]) -> int:

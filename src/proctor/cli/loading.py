@@ -5,6 +5,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple, TextIO
 
+from proctor.cli.settings_file import for_this_architecture
 from proctor.frameworks.gtest import inherited
 from proctor.model.errors import ProctorError
 from proctor.settings.parts import Layer, Settings, changed, resolve
@@ -32,7 +33,7 @@ class RunKeys(NamedTuple):
 
 def settings_of(flags: Layer, *defaults: Layer) -> Settings:
     """A flag beats a variable."""
-    layers = [inherited.from_arguments(flags["arguments"]), _for_this_architecture(flags), flags]
+    layers = [inherited.from_arguments(flags["arguments"]), for_this_architecture(flags), flags]
     # A failure's repeat command runs in the job's shell, and must not be narrowed again.
     if "only" not in flags:
         if is_therock_job(flags["targets"]) and "shard" not in flags:
@@ -80,22 +81,6 @@ def earlier_run(settings: Settings) -> Path:
         with suppress(ProctorError):
             return folders.last_run(Path(reporting.state_dir), keys.selection)
     return folders.last_run(Path(reporting.state_dir), keys.targets)
-
-
-def _for_this_architecture(flags: Layer) -> Layer:
-    overrides = flags.get("overrides", ())
-    if not any(override.written.arch for override in overrides):
-        return {}
-    from proctor.settings import architecture
-
-    if flags.get("slurm") and not (flags.get("arch") or os.getenv("AMDGPU_FAMILIES")):
-        raise ProctorError(
-            f"{flags['found_file']} has overrides by arch, and the GPUs of Slurm's nodes are not "
-            "known in advance; give --arch"
-        )
-    names = architecture.names(flags.get("arch"))
-    fitting = tuple(override for override in overrides if architecture.fits(override, names))
-    return {"overrides": fitting, "architectures": names}
 
 
 def _header(settings: Settings) -> str:

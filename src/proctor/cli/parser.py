@@ -3,7 +3,7 @@
 import argparse
 
 from proctor import __version__
-from proctor.cli import ctest_flags
+from proctor.cli import ctest_flags, help_page
 from proctor.settings import values
 
 EXAMPLES = """\
@@ -30,6 +30,7 @@ COMMANDS = {
     "bisect": "find the earlier cases that make a case fail",
     "debug": "run one test under a debugger",
     "doctor": "show which tools, GPUs, MPI and Slurm are found, and how to get the rest",
+    "completion": "print a script that completes commands and flags in bash or zsh",
 }
 
 UNSUPPORTED_SWITCHES = ("--emit-results", "--db-push")
@@ -48,7 +49,7 @@ class _Config(argparse.Action):
 
 
 def top_parser() -> argparse.ArgumentParser:
-    listed = "\n".join(f"  {name:9} {summary}" for name, summary in COMMANDS.items())
+    listed = "\n".join(f"  {name:11} {summary}" for name, summary in COMMANDS.items())
     parser = argparse.ArgumentParser(
         prog="proctor",
         description="Run GoogleTest, Catch2 and doctest programs, CTest trees and MPI suites:\n"
@@ -68,7 +69,7 @@ def command_parser(command: str) -> argparse.ArgumentParser:
         prog=f"proctor {command}",
         description=COMMANDS[command].capitalize() + ".",
         epilog=EXAMPLES if command == "run" else None,
-        formatter_class=argparse.RawDescriptionHelpFormatter,
+        formatter_class=help_page.Formatter,
         argument_default=argparse.SUPPRESS,
         allow_abbrev=False,
     )
@@ -76,15 +77,17 @@ def command_parser(command: str) -> argparse.ArgumentParser:
         parser.usage = "%(prog)s [TARGET...] [options] [-- ARGS FOR TEST PROGRAMS]"
     for add_arguments in ARGUMENTS[command]:
         add_arguments(parser)
-    _settings(parser)
+    if command != "completion":
+        _settings(parser)
+    help_page.arrange(parser)
     return parser
 
 
 def _targets(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "targets", nargs="*", metavar="TARGET", default=[],
-        help="a test program, a CTest folder, an install prefix or a suite config "
-        "(default: the current folder, else build/)",
+        help="a test program or a folder of them, a CTest folder, an install prefix or a "
+        "suite config (default: the current folder, else build/)",
     )  # fmt: skip
     add = parser.add_argument_group("targets").add_argument
     add("--test-dir", dest="named_targets", action="append", metavar="DIR", help="a CTest folder")
@@ -100,8 +103,8 @@ def _settings(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("settings").add_argument
     add("--settings", dest="settings_file", metavar="FILE",
         help="defaults and overrides (proctor.toml, here or in the source folder)")  # fmt: skip
-    add("--profile", metavar="NAME", help="a profile of that file")
-    add("--arch", metavar="ARCH", help="the GPU architecture (AMDGPU_FAMILIES, else the GPUs')")
+    add("--profile", metavar="NAME", help="a profile of the settings file, proctor.toml")
+    add("--arch", metavar="ARCH", help="the GPU architecture (AMDGPU_FAMILIES, else detected)")
 
 
 def _selection(parser: argparse.ArgumentParser) -> None:
@@ -182,7 +185,7 @@ def _resources(parser: argparse.ArgumentParser) -> None:
 
 
 def _suite_config(parser: argparse.ArgumentParser) -> None:
-    add = parser.add_argument_group("suite configs").add_argument
+    add = parser.add_argument_group(help_page.RCCL).add_argument
     add("--scope", choices=("nightly", "smoke"), help="all enabled suites, or the smoke ones")
     add("--system", metavar="PROFILE", help="the profile of variables and MPI options")
     add("--no-build", action="store_true", help="use the build as it is")
@@ -259,6 +262,10 @@ def _debug(parser: argparse.ArgumentParser) -> None:
     add("--resource-spec-file", metavar="FILE", help="CTest's resource spec")
 
 
+def _completion(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("shell", choices=("bash", "zsh"))
+
+
 ARGUMENTS = {
     "run": (_targets, _selection, _execution, _gates, _resources, _reports, _state, _run,
             ctest_flags.add_preset, ctest_flags.add_selection, ctest_flags.add_running,
@@ -272,4 +279,5 @@ ARGUMENTS = {
     "history": (_history, _state),
     "bisect": (_bisect, _state),
     "doctor": (_targets, _state),
+    "completion": (_completion,),
 }  # fmt: skip

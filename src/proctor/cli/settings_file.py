@@ -10,7 +10,7 @@ from proctor.model.errors import ProctorError
 from proctor.settings.parts import Layer, Selection
 
 NAME = "proctor.toml"
-REPORTS = ("json", "junit", "html")
+REPORTS = ("json", "junit", "html", "output_log")
 
 TAKEN_BY = {
     "merge": ("state_dir", "fail_on_flaky", "min_passed", "fail_on_skip"),
@@ -36,6 +36,8 @@ REPLACED_BY = {"jobs": ("parallel", "CTEST_PARALLEL_LEVEL"), "tier": ("tier", "T
 
 
 def with_settings(command: str, flags: Layer) -> dict[str, Any]:
+    if command == "completion":
+        return dict(flags)
     file = flags["settings_file"] if "settings_file" in flags else _find(flags.get("targets", []))
     if file is None:
         if "profile" in flags:
@@ -53,6 +55,22 @@ def with_settings(command: str, flags: Layer) -> dict[str, Any]:
             defaults |= settings_format.as_flag(flag, value, variable)
     given = {name: value for name, value in flags.items() if value or name != "targets"}
     return {"targets": [], **defaults, **given, "found_file": file, "overrides": stored.overrides}
+
+
+def for_this_architecture(flags: Layer) -> Layer:
+    overrides = flags.get("overrides", ())
+    if not any(override.written.arch for override in overrides):
+        return {}
+    from proctor.settings import architecture
+
+    if flags.get("slurm") and not (flags.get("arch") or os.getenv("AMDGPU_FAMILIES")):
+        raise ProctorError(
+            f"{flags['found_file']} has overrides by arch, and the GPUs of Slurm's nodes are not "
+            "known in advance; give --arch"
+        )
+    names = architecture.names(flags.get("arch"))
+    fitting = tuple(override for override in overrides if architecture.fits(override, names))
+    return {"overrides": fitting, "architectures": names}
 
 
 def _is_taken(name: str, command: str, flags: Layer) -> bool:

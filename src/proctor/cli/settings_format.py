@@ -22,7 +22,8 @@ else:
     import tomli as tomllib
 
 NO_DEFAULTS = ("help", "settings_file", "profile", "only", "resume", "preset", "show_only")
-READ_PATHS = ("test-dir", "config", "components", "categories", "timings", "resource-spec-file")
+READ_PATHS = ("test-dir", "config", "components", "categories", "timings", "resource-spec-file",
+              "tests-from-file", "exclude-from-file")  # fmt: skip
 """These are relative to the file. What a run writes is relative to the current folder."""
 RIVALS = ({"retries", "repeat"}, {"quiet", "verbose"}, {"targets", "configs"})
 """One that is given displaces the others' defaults."""
@@ -163,7 +164,9 @@ def _decode(file: str, data: dict[str, Any]) -> Any:
 def _with_remedy(unknown_key: str) -> str:
     place, _, near = unknown_key.rpartition(": unknown key, ignored")
     *table, key = place.rpartition(": ")[2].split(".")
-    if table[-1:] == ["run"]:
+    if table[-1:] == ["run"] and f"--{key}" in _parser()._option_string_actions:
+        remedy = f"; give --{key} on the command line"
+    elif table[-1:] == ["run"]:
         remedy = near or "; the keys are the long flags of `proctor run --help`"
     elif table and table[-1].endswith("]"):
         remedy = near or f"; the keys are {', '.join(Written.__struct_fields__)}"

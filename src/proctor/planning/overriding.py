@@ -54,6 +54,19 @@ class Matcher:
     def of_every_case(self, entry: Test) -> Applied:
         return tuple(one for one in self.of_entry(entry) if not self.names[one].unwanted)
 
+    def stands_as_one(self, entry: Test, applied: Applied) -> bool:
+        """It is skipped or expected to fail, and no later override excepts some of its cases."""
+        deciding = [one for one in applied if one.written.skip or one.written.expect]
+        changes = combined(applied)
+        if not (changes.skip or changes.expect == "fail"):
+            return False
+        if entry.role is Role.PROGRAM:
+            return bool(changes.skip) and entry.name in self.names[deciding[-1]].wanted
+        candidates = self.candidates(entry)
+        later = [one.written for one in candidates[candidates.index(deciding[-1]) + 1 :]]
+        undoing = ("pass", "fail", "flaky") if changes.skip else ("pass",)
+        return not any(one.skip is False or one.expect in undoing for one in later)
+
     def of_cases(self, entry: Test) -> Callable[[str], Applied]:
         candidates = [(one, self.names[one]) for one in self.candidates(entry)]
         # Most cases of a large program are named by none, and one search shows that.
@@ -100,16 +113,14 @@ def combined(applied: Applied) -> Changes:
     return Changes(**given)
 
 
-def before_splitting(entry: Test, applied: Applied) -> Test:
+def before_splitting(entry: Test, matcher: Matcher) -> Test:
     """What its listing needs, and what keeps it whole: a verdict on it is none on each case."""
+    if not (applied := matcher.of_every_case(entry)):
+        return entry
     changes = combined(applied)
-    if changes.driver is not None and entry.recipe.is_opaque and not entry.is_preflight:
-        entry = replace(entry, role=Role.DRIVER if changes.driver else Role.TEST)
-    if changes.verdict == "exit-code":
+    if changes.verdict == "exit-code" or matcher.stands_as_one(entry, applied):
         role = Role.TEST if entry.role is Role.PROGRAM else entry.role
         return overridden(replace(entry, role=role), applied)
-    if entry.role is not Role.PROGRAM and (changes.skip or changes.expect == "fail"):
-        return overridden(entry, applied)
     policy = replace(entry.policy, **_given(allow_empty=changes.allow_empty))
     return replace(entry, recipe=_with_variables(entry.recipe, changes), policy=policy)
 

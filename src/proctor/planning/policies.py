@@ -1,16 +1,18 @@
 """Settling, once, each test's time limit, its retries and whether it gets a process of its own."""
 
-from collections.abc import Mapping, Set
+from collections.abc import Iterable, Mapping, Set
 from functools import cache
 
 from msgspec import Struct
 from msgspec.structs import replace
 
 from proctor.model.test import Policy, Recipe, Test
-from proctor.planning import overriding
+from proctor.planning import named_cases, overriding
+from proctor.planning.listings import Listings
 from proctor.planning.selection import regex
 from proctor.planning.sharing import may_share
 from proctor.settings.parts import Execution
+from proctor.sources.target import Target
 
 
 class Lessons(Struct, frozen=True):
@@ -40,8 +42,16 @@ class Policies:
         if not (self._execution.overrides and self._matcher.candidates(entry)):
             return entry
         self._reachable[entry.id] = entry
-        applied = self._matcher.of_every_case(entry)
-        return overriding.before_splitting(entry, applied) if applied else entry
+        return overriding.before_splitting(entry, self._matcher)
+
+    def holding_named_cases(
+        self, targets: list[Target], entries: Iterable[Test], listings: Listings
+    ) -> set[str]:
+        """The ids of the whole entries in which an override names cases."""
+        if not self._execution.overrides:
+            return set()
+        declared = (entry for target in targets for entry in target.tests)
+        return named_cases.holders(self._matcher, declared, entries, listings)
 
     def for_entry(self, entry: Test) -> Test:
         """One that is not split."""

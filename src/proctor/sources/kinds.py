@@ -1,6 +1,8 @@
 """Telling what a TARGET is, by looking at it and never by starting it."""
 
 import os
+import re
+import sys
 from enum import Enum
 from pathlib import Path
 from typing import NamedTuple
@@ -8,11 +10,15 @@ from typing import NamedTuple
 from proctor.frameworks import registry
 from proctor.model.errors import ProctorError
 from proctor.sources.rocm.presets import Presets
+from proctor.support import messages
 
 CTEST_FILE = "CTestTestfile.cmake"
 CONFIG_SUFFIXES = (".json", ".yaml", ".yml")
+ELF_PROGRAM_TYPES = (2, 3)
+NAMES_SHOWN = 5
 WHAT_A_TARGET_IS = (
-    f"name a test program, a folder with {CTEST_FILE}, an install prefix or a suite config"
+    f"name a test program or a folder of them, a folder with {CTEST_FILE}, an install prefix or "
+    "a suite config"
 )
 
 
@@ -45,6 +51,34 @@ def default_target(presets: Presets) -> Found:
         f"no TARGET was given, and neither {os.getcwd()} nor build/ in it holds {CTEST_FILE}; "
         f"{WHAT_A_TARGET_IS}"
     )
+
+
+def recognise_all(word: str, configs: list[str], presets: Presets) -> list[Found]:
+    """A folder that is nothing else stands for the test programs in it."""
+    folder = Path(word)
+    if word and folder.is_dir() and not (_has_tests(folder) or _payloads(folder)):
+        executables = [path for path in sorted(folder.iterdir()) if _is_executable(path)]
+        if programs := [path for path in executables if registry.recognise(str(path))]:
+            if others := [path.name for path in executables if path not in programs]:
+                messages.warn(
+                    f"{folder} also holds executables of no known test framework, which do not "
+                    f"run: {', '.join(others[:NAMES_SHOWN])}{', ...' * bool(others[NAMES_SHOWN:])}"
+                )
+            return [Found(Kind.BINARY, path) for path in programs]
+    return [recognise(word, configs, presets)]
+
+
+def _is_executable(path: Path) -> bool:
+    """Also one that an archive has robbed of its permission, lest it be left out unnoticed."""
+    if not path.is_file() or re.search(r"\.(so(\.[\d.]+)?|debug)$", path.name):
+        return False
+    if not os.access(path, os.R_OK):
+        return os.access(path, os.X_OK)
+    with open(path, "rb") as file:
+        start = file.read(18)
+    if start.startswith(b"\x7fELF"):
+        return int.from_bytes(start[16:], sys.byteorder) in ELF_PROGRAM_TYPES
+    return start.startswith(b"#!") and os.access(path, os.X_OK)
 
 
 def recognise(word: str, configs: list[str], presets: Presets) -> Found:

@@ -1,0 +1,55 @@
+"""Overrides that name cases within whole entries, which must be split for them to apply."""
+
+from collections.abc import Iterable, Iterator
+
+from proctor.launchers.listing import chosen
+from proctor.model.errors import ProctorError
+from proctor.model.test import Role, Test
+from proctor.planning.listings import Listings
+from proctor.planning.overriding import Matcher
+from proctor.planning.sharing import can_split
+from proctor.settings.overrides import Override
+from proctor.support import globs
+
+
+def unmet_globs(matcher: Matcher, names: set[str]) -> dict[Override, list[str]]:
+    """For each override that has any, the globs of its `name` that match none of these."""
+
+    def is_met(glob: str) -> bool:
+        is_plain = "*" not in glob and "?" not in glob
+        return glob in names if is_plain else any(map(globs.any_of(glob), names))
+
+    unmet = {
+        override: [glob for glob in own.wanted if not is_met(glob)]
+        for override, own in matcher.names.items()
+        if names.isdisjoint(own.literal)
+    }
+    return {override: found for override, found in unmet.items() if found}
+
+
+def holders(
+    matcher: Matcher, declared: Iterable[Test], entries: Iterable[Test], listings: Listings
+) -> set[str]:
+    """Their ids. A name that some entry has is taken to mean that entry, so nothing is listed."""
+    whole = [entry for entry in entries if entry.role is Role.TEST and can_split(entry)]
+    if not whole:
+        return set()
+    names = {name for entry in declared for name in (entry.name, entry.case) if name}
+    sought = unmet_globs(matcher, names).keys()
+    suspects = [entry for entry in whole if not sought.isdisjoint(matcher.candidates(entry))]
+    found = set()
+    for entry, cases in listed(suspects, listings):
+        of_case, usual = matcher.of_cases(entry), matcher.of_entry(entry)
+        if any(of_case(case) != usual for case in cases or ()):
+            found.add(entry.id)
+    return found
+
+
+def listed(entries: list[Test], listings: Listings) -> Iterator[tuple[Test, list[str] | None]]:
+    """Each with the cases that it runs, or None if it cannot tell."""
+    listings.fetch(entry.recipe for entry in entries)
+    for entry in entries:
+        try:
+            yield entry, chosen(entry.recipe, listings.fresh(entry.recipe).names)
+        except ProctorError:
+            yield entry, None
