@@ -1,6 +1,6 @@
 """Every check, applied to one target."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 
 from proctor.checking import structure
 from proctor.checking.cases import Survey
@@ -10,11 +10,17 @@ from proctor.model.test import Test
 from proctor.sources.target import Target
 
 
-def review(target: Target, tiers: Collection[str], arguments: Sequence[str]) -> list[Remark]:
+def review(
+    target: Target,
+    tiers: Collection[str],
+    arguments: Sequence[str],
+    overridden: Callable[[Test], Test],
+) -> list[Remark]:
     """`tiers` are the labels that count as tiers."""
     target.audit()
     unresolved = {test.id for test in target.tests if test.is_unresolved}
     tests = [target.resolve(test) if test.is_unresolved else test for test in target.tests]
+    tests = list(map(overridden, tests))
     enabled = [test for test in tests if not test.is_disabled]
     used_tiers = {label for test in tests for label in test.labels if label in tiers}
     findings = [

@@ -1,8 +1,13 @@
 """`proctor check`: find mistakes in a suite without running it."""
 
-from proctor.checking.mistakes import Remark
+from functools import partial
+
+from proctor.checking.mistakes import Remark, merged
+from proctor.checking.overrides import idle_overrides
 from proctor.checking.review import review
+from proctor.cli.settings_file import for_this_architecture
 from proctor.model.errors import ExitCode, NothingSelected
+from proctor.planning.overriding import Matcher, before_splitting
 from proctor.reports.text import counted, one_line, printable
 from proctor.settings.parts import Layer, resolve
 from proctor.sources.discovery import load_targets
@@ -16,16 +21,24 @@ NAMES_SHOWN = 10
 def execute(flags: Layer) -> int:
     settings = resolve(flags)
     targets = load_targets(settings)
+    overrides = settings.execution.overrides
+    active = for_this_architecture(flags).get("overrides", overrides)
+    overridden = partial(before_splitting, matcher=Matcher(active))
     plain_tiers = load_presets(settings.sources.components).tiers
     tiers = {prefix + tier for prefix in TIER_PREFIXES for tier in plain_tiers}
     mistakes = notes = 0
-    for target in targets:
-        findings = review(target, tiers, settings.sources.arguments)
+    arguments = settings.sources.arguments
+    sections = [(one.location, review(one, tiers, arguments, overridden)) for one in targets]
+    if overrides:
+        entries = [overridden(entry) for target in targets for entry in target.tests]
+        idle = merged(idle_overrides(overrides, active, entries))
+        sections.append((settings.origin.found_file or "", idle))
+    for place, findings in sections:
         shown = [
             finding for finding in findings if finding.is_mistake or not settings.reporting.quiet
         ]
         if shown and len(targets) > 1:
-            messages.say(f"{one_line(target.location)}:")
+            messages.say(f"{one_line(place)}:")
         for finding in shown:
             messages.say(_describe(finding, settings.reporting.verbose))
         found = sum(finding.is_mistake for finding in findings)

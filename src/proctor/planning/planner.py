@@ -65,6 +65,7 @@ class Planner:
         self._circles = Circles()
         self._support: set[str] = set()
         self._stale: set[str] = set()
+        self._named_within: set[str] = set()
         self._uses_last_lists = False
 
     def plan(
@@ -79,7 +80,9 @@ class Planner:
         gone = [test for test in self._missing.entries() if self._selector.keeps(test, False)]
         candidates, entries = self._prepared(prepare, may_be_empty=bool(gone))
         entries = _with_arguments(entries, tuple(arguments))
-        selected = (e for e in entries if e.id in candidates and self._keeps(e))
+        selected = [e for e in entries if e.id in candidates and self._keeps(e)]
+        whole = (entry for entry in selected if not self._splits(entry))
+        self._named_within = self._policies.holding_named_cases(self._targets, whole, self.listings)
         entries = shared_filters.excused(entries, selected, self.listings)
         self._warn_of_whole_entries(entries)
         direct = self._expand([e for e in entries if e.id in candidates and self._keeps(e)])
@@ -205,7 +208,8 @@ class Planner:
     def _wants_split(self, entry: Test) -> bool:
         # What others depend on goes to their shard anyway, and may write one file for them.
         for_shards = self._asked.shard is not None and entry.id not in self._depended_on
-        return self._asked.split or for_shards or self._selector.wants_cases(entry)
+        by_name = entry.id in self._named_within or self._selector.wants_cases(entry)
+        return self._asked.split or for_shards or by_name
 
     def _expand(self, entries: list[Test]) -> dict[str, list[Test]]:
         expanded: dict[str, list[Test]] = {}

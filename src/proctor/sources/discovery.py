@@ -5,7 +5,7 @@ import os
 from proctor.model.errors import ProctorError
 from proctor.model.test import Ids
 from proctor.settings.parts import Settings
-from proctor.sources.kinds import Found, Kind, default_target, recognise
+from proctor.sources.kinds import Found, Kind, default_target, recognise_all
 from proctor.sources.rocm.conventions import Conventions
 from proctor.sources.rocm.presets import Presets, load_presets
 from proctor.sources.target import Target
@@ -43,9 +43,8 @@ def _warn_of_idle_shard_variables(settings: Settings) -> None:
 
 
 def _load_named(settings: Settings, presets: Presets, habits: Conventions) -> list[Target]:
-    named = [
-        recognise(word, settings.sources.configs, presets) for word in settings.sources.targets
-    ]
+    words, configs = settings.sources.targets, settings.sources.configs
+    named = [one for word in words for one in recognise_all(word, configs, presets)]
     found = list({os.path.realpath(one.path): one for one in named}.values())
     found = found or [default_target(presets)]
     _check_flags_apply([one.kind for one in found], settings)
