@@ -1,5 +1,7 @@
 """CTest entries that call `mpiexec` get what the MPI tests of a suite config get."""
 
+from pathlib import Path
+
 import pytest
 from ctest.oracle import entry
 
@@ -26,6 +28,8 @@ def test_each_rank_is_judged_whatever_main_returns(proctor, suite, launch, tree,
         assert "rank 1: Bad.expect failed" in test["message"]
     failures = {file.name: file.read_text().count("<failure") for file in folder.glob("*.xml")}
     assert failures == {"out.xml": 0, "out.rank1.xml": 1}
+    ours = Path(run.report["run"]["folder"], "ranks", str(run.tests["one"]["process"]))
+    assert "wrong sum" in (ours / "rank-1.json").read_text()
 
 
 def test_one_case_entries_share_a_launch(proctor, suite, launch, tree):

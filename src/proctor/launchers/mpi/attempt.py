@@ -126,9 +126,12 @@ class Attempt:
                     rank.trace.disturbance = "its host lacks our Python or the run folder"
 
     def tidy(self) -> None:
-        """The ranks' states and events stay, for whoever looks into a failure."""
+        """The ranks' states, events and reports stay, for whoever looks into a failure."""
         with suppress(OSError):
             (self._folder / ARCHIVE).unlink()
+        for report in self._folder.glob("rank-*.report.0"):
+            with suppress(OSError):
+                report.rename(report.with_name(report.name.replace(".report.0", ".json")))
         for scratch in self._folder.glob("*.scratch"):
             shutil.rmtree(scratch, ignore_errors=True)
 
