@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 
 from msgspec import Struct
+from msgspec.structs import astuple
 
 from proctor.judging.findings import Finding
 from proctor.model.results import Result
@@ -29,6 +30,10 @@ class Decision(Struct):
     seen: list[Finding] = []
     """How each test did in the process that was judged, whatever comes of that."""
     warnings: list[str] = []
+
+    def extend(self, later: "Decision") -> None:
+        for ours, theirs in zip(astuple(self), astuple(later), strict=True):
+            ours += theirs
 
 
 class Ledger:

@@ -5,6 +5,7 @@ import os
 from collections import defaultdict
 from collections.abc import Iterable
 from contextlib import suppress
+from functools import cache
 
 from msgspec.structs import replace
 
@@ -22,14 +23,18 @@ MOST_PROGRAMS_TO_INSPECT = 200
 def definitions(tests: Iterable[Test]) -> dict[str, str]:
     """For each entry, a digest of how it is run and judged. Not for one that has no command yet."""
     digests: dict[Recipe, str] = {}
-    parts: dict[str, set[str]] = defaultdict(set)
+    marks: dict[str, str] = {}
     uses = {(t.entry, t.recipe, t.case if t.id == t.entry else None) for t in tests}
     for entry, recipe, case in uses:
         if recipe.command.argv:
             if recipe not in digests:
                 digests[recipe] = _digest(described(recipe))
-            parts[entry].add(f"{digests[recipe]} {case}")
-    return {entry: _digest(sorted(found)) for entry, found in parts.items()}
+            mark = f"{digests[recipe]} {case}" if case else digests[recipe]
+            # Overrides may give the cases of one entry several recipes.
+            marks[entry] = (
+                " ".join(sorted([*marks[entry].split(), mark])) if entry in marks else mark
+            )
+    return marks
 
 
 def programs(recipe: Recipe) -> list[str]:
@@ -86,17 +91,27 @@ class Stamps:
         self.replaced: set[str] = set()
         self._first: dict[tuple[str, str], str] = {}
 
-    def check(self, test: Test) -> None:
-        command = test.recipe.command
-        path = test.recipe.program or os.path.join(command.cwd or "", *command.argv[:1])
-        # What a test waits for may be meant to build its program anew.
-        key = path, test.entry if test.links.depends or test.links.requires else ""
-        if (
-            (now := stamp(path))
-            and self._first.setdefault(key, now) != now
-            and os.path.isfile(path)
-        ):
-            self.replaced.add(path)
+    def begin(self, test: Test) -> None:
+        if (key := _stamp_key(test)) not in self._first and (now := stamp(key[0])):
+            self._first[key] = now
+
+    def end(self, test: Test) -> None:
+        if (key := _stamp_key(test)) in self._first:
+            path, now = key[0], stamp(key[0])
+            if now and now != self._first[key] and os.path.isfile(path):
+                self.replaced.add(path)
+
+
+def _stamp_key(test: Test) -> tuple[str, str]:
+    """What a test waits for may be meant to build its program anew."""
+    return _started_file(
+        test.recipe
+    ), test.entry if test.links.depends or test.links.requires else ""
+
+
+@cache
+def _started_file(recipe: Recipe) -> str:
+    return recipe.program or os.path.join(recipe.command.cwd or "", *recipe.command.argv[:1])
 
 
 def described(recipe: Recipe) -> object:

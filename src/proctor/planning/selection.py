@@ -8,7 +8,7 @@ from proctor.frameworks.gtest.filters import matcher as filter_matcher
 from proctor.model.errors import ProctorError
 from proctor.model.test import Role, Test
 from proctor.planning.picks import Numbers, names_in
-from proctor.settings.parts import Selection
+from proctor.settings.parts import Selection, changed
 from proctor.sources.target import Target
 from proctor.support import globs, messages
 
@@ -45,6 +45,7 @@ class Selector:
         self._named = names_in("--tests-from-file", asked.tests_from_file, places)
         self._unnamed = names_in("--exclude-from-file", asked.exclude_from_file, places) or ()
         self._is_union = asked.union
+        self._keeps_all = wanted is None and not changed(asked)
         self._goes_by_matches = asked.union or asked.tests_information is None
         self._numbered: Set[str] = frozenset()
         if asked.union or asked.tests_information is not None:
@@ -58,10 +59,15 @@ class Selector:
 
     def wants_cases(self, entry: Test) -> bool:
         """The selection can be met only by splitting this entry."""
-        return self.filter_for(entry) is not None or self._is_partly_wanted(entry)
+        return not self._keeps_all and (
+            self.filter_for(entry) is not None or self._is_partly_wanted(entry)
+        )
 
     def keeps(self, entry: Test, will_split: bool) -> bool:
         """For an entry that will be split: whether any of its cases could be selected."""
+        return self._keeps_all or self._keeps(entry, will_split)
+
+    def _keeps(self, entry: Test, will_split: bool) -> bool:
         if self._wanted is not None and not self._is_wanted(entry):
             return False
         if self._suite_name and not self._suite_name(entry.suite):

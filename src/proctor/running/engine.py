@@ -13,7 +13,7 @@ from proctor.judging.ledger import Decision
 from proctor.model.errors import ProctorError
 from proctor.model.evidence import Activity, Outcome, Stop
 from proctor.model.results import Process
-from proctor.model.test import Obstacle, Role, Status, Test
+from proctor.model.test import NO_RULES, USUAL_POLICY, Obstacle, Role, Status, Test
 from proctor.model.work import Batch, ListCases, Purpose, Work
 from proctor.planning.identity import Stamps
 from proctor.reports.console import Running
@@ -31,7 +31,8 @@ from proctor.support import messages
 
 TICK = 0.2
 SYNC_EVERY = 5.0
-JOURNAL_UNSETTLED_EVERY = 0.03
+LOOK_EVERY = 0.03
+"""A failure that has been seen reaches the journal within this time."""
 DIAGNOSES = (Purpose.RECHECK, Purpose.HALVING)
 
 
@@ -77,8 +78,9 @@ class Engine:
         self._numbers = count(max((process.number for process in state.processes), default=0) + 1)
         self._flights: dict[int, _Flight] = {}
         self._held: dict[Launch, _Flight] = {}
+        self._landed: list[tuple[_Flight, Batch, Outcome]] = []
         self._stopping = False
-        self._next_look = self._next_tick = clock() + JOURNAL_UNSETTLED_EVERY
+        self._next_look = self._next_tick = clock() + LOOK_EVERY
         self._next_sync = clock() + SYNC_EVERY
 
     def interrupt(self, signal: int) -> None:
@@ -90,7 +92,7 @@ class Engine:
         for launch, job in held:
             assert isinstance(launch.work, Batch)
             self._held[launch] = self._flights[job.number] = _Flight(launch, job, self._epoch)
-            self.stamps.check(launch.work.first)
+            self.stamps.begin(launch.work.first)
             self._recorder.console.follow(job.number, job.label, launch.work.tests)
         if last_number:
             self._numbers = count(last_number + 1)
@@ -109,7 +111,11 @@ class Engine:
                 self._stop()
             if outcomes or lost or self._test_load:
                 self._fill()
-            if self._clock() >= self._next_look:
+            is_due = self._clock() >= self._next_look
+            if self._landed and (is_due or not self._flights):
+                self._judge_landed()
+                self._fill()
+            if is_due:
                 self._look()
 
     @property
@@ -151,7 +157,7 @@ class Engine:
             job, surplus = self._job_maker.make(next(self._numbers), work, launch.grant.claims[0])
             if surplus:
                 self._scheduler.requeue(Batch(surplus, work.purpose))
-            self.stamps.check(work.first)
+            self.stamps.begin(work.first)
             self._recorder.console.follow(job.number, job.label, work.tests)
         self._fixtures.start(work.first)
         self._flights[job.number] = _Flight(launch, job, self._clock())
@@ -197,25 +203,45 @@ class Engine:
         if isinstance(work, ListCases):
             self._reconcile(work, outcome)
             return
-        self._recorder.console.unfollow(outcome.number)
         first = work.first
-        self.stamps.check(first)
+        self.stamps.end(first)
         if flight.job.keeps_children:
             self._fixtures.keep(outcome.number, first)
+        self._landed.append((flight, work, outcome))
+        if not self._can_await_verdict(first, outcome):
+            self._judge_landed()
+
+    def _can_await_verdict(self, test: Test, outcome: Outcome) -> bool:
+        """A quick pass that bears on nothing. Judged one by one, these cost more than they took."""
+        if outcome.code or outcome.refusal or outcome.seconds > LOOK_EVERY or test.recipe.cases:
+            return False
+        is_plain = test.recipe.rules == NO_RULES and test.policy == USUAL_POLICY
+        return is_plain and not (test.attachments or self._scheduler.dependencies.is_awaited(test))
+
+    def _judge_landed(self) -> None:
+        landed, self._landed = self._landed, []
+        together, processes, capacity = Decision(), [], self._scheduler.capacity
+        for flight, batch, outcome in landed:
+            self._collect(flight, batch, outcome)
+            decision = self._judge.judge(batch, outcome)
+            start, grant = flight.started - self._epoch, flight.launch.grant
+            processes.append(
+                process_of(flight.job, batch, grant, start, outcome, decision, capacity)
+            )
+            processes[-1].waited = round(flight.waited, 4)
+            together.extend(decision)
+        self._apply(together, processes)
+
+    def _collect(self, flight: _Flight, batch: Batch, outcome: Outcome) -> None:
+        self._recorder.console.unfollow(outcome.number)
         if outcome.startup:
-            self._recorder.startups[first.recipe.program] = outcome.startup
+            self._recorder.startups[batch.first.recipe.program] = outcome.startup
         outcome.node = flight.launch.grant.claims[0].node or None
-        artifacts.divide_log(self._recorder.folder, work, outcome)
-        if (spec := artifacts.generated_spec(first, outcome)) is not None:
+        if outcome.log:
+            artifacts.divide_log(self._recorder.folder, batch, outcome)
+        if (spec := artifacts.generated_spec(batch.first, outcome)) is not None:
             self._scheduler.capacity.set_spec(spec)
             self._scheduler.reconsider()
-        decision = self._judge.judge(work, outcome)
-        start, capacity = flight.started - self._epoch, self._scheduler.capacity
-        process = process_of(
-            flight.job, work, flight.launch.grant, start, outcome, decision, capacity
-        )
-        process.waited = round(flight.waited, 4)
-        self._apply(decision, [process])
 
     def _reconcile(self, work: ListCases, outcome: Outcome) -> None:
         if outcome.stop is Stop.NODE_LOST:
@@ -285,7 +311,7 @@ class Engine:
         if now >= self._next_sync:
             self._next_sync = now + SYNC_EVERY
             self._recorder.sync()
-        self._next_look = now + JOURNAL_UNSETTLED_EVERY
+        self._next_look = now + LOOK_EVERY
 
     def _journal_unsettled(self, flight: _Flight, activity: Activity) -> None:
         fresh = [case for case in activity.unsettled if case.name not in flight.journalled]

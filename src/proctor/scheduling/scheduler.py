@@ -226,7 +226,7 @@ class Scheduler:
 
     def _enqueue(self, tests: list[Test]) -> None:
         for _, alike in groupby(
-            tests, key=attrgetter("entry", "recipe", "policy", "obstacle", "role")
+            tests, key=attrgetter("recipe", "policy", "links", "suite", "obstacle", "role")
         ):
             self._enqueue_alike(list(alike))
 
@@ -239,7 +239,7 @@ class Scheduler:
             self._blocked += ((test, cause) for test in tests)
             return
         is_uniform = not (self._in_order or self._advice.failed)
-        if is_uniform and _may_share(tests[-1]):
+        if is_uniform and _are_of_one_group(tests):
             self._add_to_pool(self._pool_key(first), tests)
             return
         for key, members in groupby(tests, lambda t: self._pool_key(t) if _may_share(t) else None):
@@ -347,6 +347,13 @@ class Scheduler:
 
 def _may_share(test: Test) -> bool:
     return test.case is not None and not (test.policy.isolate or test.policy.after)
+
+
+def _are_of_one_group(alike: list[Test]) -> bool:
+    if not (_may_share(alike[0]) and all(map(attrgetter("case"), alike))):
+        return False
+    entries = set(map(attrgetter("entry"), alike))
+    return len(entries) == 1 or entries == set(map(attrgetter("id"), alike))
 
 
 def _is_exclusive(work: Work | Pool) -> bool:
