@@ -59,3 +59,10 @@ def test_ranks_may_refuse_them(proctor, puppet, tree):
     binary = puppet(["@start if=watched exit=64", "a"])
     run = proctor.run(tree(entry("ranks", "mpiexec.mpich", "-n", "2", binary, "a")))
     assert (run.statuses, binary.ran()) == ({"ranks": "passed"}, ["a", "a"])
+
+
+@only("catch2-debian", "doctest-debian")
+def test_cases_go_on_after_a_run_that_stops_at_a_failure(proctor, puppet, build):
+    binary = puppet(["a", f"allowed fail {build.tag('may fail')}", "b", "c fail", "d"])
+    run = proctor.run(binary, "-j1", "--", "-aa=1" if build.is_doctest else "--abort")
+    assert run.statuses == dict.fromkeys(["a", "allowed", "b", "d"], "passed") | {"c": "failed"}

@@ -75,6 +75,8 @@ class Framework(ABC):
     """Watching adds arguments, which a `main` may refuse."""
     replaces_output = False
     """Watching changes what the program prints, so regexes on its output would mislead."""
+    may_stop_early = False
+    """After some failures, even allowed ones, it may end in order and omit the other cases."""
     can_be_held = False
     """It writes `outlets.MARKER`, so a process can be made to wait there."""
     stop_at_failure: Environment = ()

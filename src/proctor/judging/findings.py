@@ -152,6 +152,9 @@ def _after_its_last_case(reader: "_Reader", trace: Trace, outcome: Outcome) -> F
     for test in absent:
         if not trace.cases and trace.setup_message is not None:
             verdict = Verdict(Status.SKIPPED, trace.setup_message)
+        elif reader.found and _may_stop_early(test):
+            findings.unstarted.append(test)
+            continue
         elif reader.strangers and not test.is_split:
             # It may have run under another spelling.
             findings.separate.append(test)
@@ -170,6 +173,10 @@ def _after_its_last_case(reader: "_Reader", trace: Trace, outcome: Outcome) -> F
         else:
             findings.unexplained = fault
     return findings
+
+
+def _may_stop_early(test: Test) -> bool:
+    return bool(test.recipe.cases and framework(test.recipe.cases.framework).may_stop_early)
 
 
 class _Reader:

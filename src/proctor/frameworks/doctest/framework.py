@@ -31,6 +31,7 @@ _NAMELESS = "--test-case-exclude=?*"
 class Doctest(Framework):
     title = "doctest"
     replaces_output = True
+    may_stop_early = True
 
     def parse(self, command: Command) -> Parsed | None:
         arguments = scan(command.argv[1:])
