@@ -1,5 +1,7 @@
 """Ranks that serve several tests, or that wait for their turn."""
 
+from harness import compile_program
+
 
 def test_a_deadlock_in_a_shared_process_blames_its_case_and_the_rest_go_on(suite):
     deadlock = {"test_filter": "Bad.deadlock", "timeout": 4}
@@ -28,3 +30,11 @@ def test_warm_ranks_wait_and_end_with_the_run(suite):
     assert run.statuses == {"a": "passed", "hangs": "not_run", "never": "not_run"}
     assert (len(suite.pids()), suite.survivors()) == (6, [])
     assert [one["label"] for one in run.report["processes"] if one["waited"]] == ["hangs"]
+
+
+def test_a_program_that_insists_on_its_ranks_is_listed_on_them(suite):
+    program = compile_program(
+        "needs_ranks.cpp", "-DOMPI_SKIP_MPICXX", compiler=f"mpicxx.{suite.flavour}"
+    )
+    run = suite.run("--split", all={"binary": str(program)})
+    assert run.statuses == {"Pair.first": "passed", "Pair.second": "passed"}

@@ -19,7 +19,7 @@ class Cases:
 
     def __init__(self, recipe: Recipe) -> None:
         self.framework: Framework = framework_of(recipe)
-        self.names, self.is_complete = take_listing(recipe)
+        self.names, self.is_complete, _ = take_listing(recipe)
         self.disabled = self.framework.disabled(Command(()), self.names)
         self._known = set(self.names)
         self._selections: dict[Words, list[str]] = {}

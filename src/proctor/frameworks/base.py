@@ -30,6 +30,8 @@ class Listing(NamedTuple):
     """In the order in which they run, each once."""
     is_complete: bool = False
     """It holds every case of the program, and not only those of a selection or a default."""
+    needs_ranks: bool = False
+    """The program gave it only under its MPI launcher."""
 
 
 class Selection(NamedTuple):

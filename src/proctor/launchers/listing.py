@@ -26,9 +26,22 @@ def take_listing(recipe: Recipe) -> Listing:
 def measured_listing(
     recipe: Recipe, if_slow: Callable[[int], None] | None = None
 ) -> tuple[Listing, tools.Cost]:
+    try:
+        return _listed(recipe, False, if_slow)
+    except ProctorError:
+        if not recipe.command.mpi:
+            raise
+    # Its `main` may insist on its ranks. They all write the same bytes, so one file will do.
+    listing, cost = _listed(recipe, True, None)
+    return listing._replace(needs_ranks=True), cost
+
+
+def _listed(
+    recipe: Recipe, on_ranks: bool, if_slow: Callable[[int], None] | None
+) -> tuple[Listing, tools.Cost]:
     with tempfile.TemporaryDirectory(prefix="proctor-") as folder:
         file = Path(folder, "listing")
-        command = listing_command(recipe, file)
+        command = listing_command(recipe, file, on_ranks)
         env = child_environment(command.env)
         finished = tools.run(
             command.argv, cwd=command.cwd, env=env, timeout=time_limit(), if_slow=if_slow
@@ -53,11 +66,14 @@ def time_limit() -> float:
     return float(given)
 
 
-def listing_command(recipe: Recipe, file: Path) -> Command:
-    """Without MPI's launcher, since all ranks would write the one file."""
+def listing_command(recipe: Recipe, file: Path, on_ranks: bool = False) -> Command:
+    """Unless `on_ranks`, without MPI's launcher, which a machine that only lists may lack."""
     assert recipe.cases
-    wrappers = (one for one in recipe.command.launchers if isinstance(one, Wrapper))
-    launchers = tuple(one for one in wrappers if not one.is_added)
+    launchers = tuple(
+        one
+        for one in recipe.command.launchers
+        if (not one.is_added if isinstance(one, Wrapper) else on_ranks)
+    )
     command = replace(recipe.command, launchers=launchers)
     command = framework_of(recipe).listing(command, recipe.cases.selection, file)
     leak_options = dict(command.env).get("LSAN_OPTIONS", os.environ.get("LSAN_OPTIONS")) or ""
@@ -67,7 +83,9 @@ def listing_command(recipe: Recipe, file: Path) -> Command:
         ("LLVM_PROFILE_FILE", os.devnull),
         ("LSAN_OPTIONS", f"{leak_options}:detect_leaks=0"),
     )
-    return Command(tuple(wrapped(command.launchers, command.argv)), command.cwd, env)
+    return Command(
+        tuple(wrapped(command.launchers, command.argv, env if on_ranks else ())), command.cwd, env
+    )
 
 
 def checked_listing(recipe: Recipe, file: Path, code: int, output: bytes) -> Listing:

@@ -83,12 +83,19 @@ class Listings:
             return self.cached(recipe) or []
         return [] if isinstance(listing, ProctorError) else listing.names
 
+    def needs_ranks(self, recipe: Recipe) -> bool:
+        listing = self._fresh.get(key_of(recipe))
+        return isinstance(listing, Listing) and listing.needs_ranks
+
     def store(self, recipe: Recipe, listing: Listing) -> None:
         if self._fresh.get(key_of(recipe)) is not listing:
             self._sorted.pop(key_of(recipe), None)
-        self._fresh[key_of(recipe)] = listing
+        self._fresh[key_of(recipe)] = (
+            listing._replace(needs_ranks=True) if self.needs_ranks(recipe) else listing
+        )
         names = listing.names
-        if self._history and len(names) <= MOST_CASES_TO_CACHE and names != self.cached(recipe):
+        is_kept = len(names) <= MOST_CASES_TO_CACHE and not self.needs_ranks(recipe)
+        if self._history and is_kept and names != self.cached(recipe):
             self._history.store_listing(_stored_key(recipe), names)
             self._last[key_of(recipe)] = names
             if cost := self.costs.get(recipe.program):

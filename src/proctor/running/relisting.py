@@ -43,7 +43,9 @@ class Relisting:
 
     def job(self, number: int, task: Test) -> Job:
         recipe = self._planner.case_recipe(self._groups[task.entry][0])
-        command = listing_command(recipe, self._file(number))
+        command = listing_command(
+            recipe, self._file(number), self._planner.listings.needs_ranks(recipe)
+        )
         return Job(number, f"listing {task.name}", Recipe(command), Limit(own=time_limit()))
 
     def reconcile(self, task: Test, outcome: Outcome) -> tuple[list[Test], list[str]]:

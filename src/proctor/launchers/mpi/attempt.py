@@ -1,6 +1,6 @@
 """One attempt at an MPI test, seen through the files that its ranks' supervisors write."""
 
-import json
+import ast
 import marshal
 import os
 import re
@@ -10,7 +10,7 @@ import socket
 import time
 import zipfile
 from contextlib import suppress
-from functools import cache
+from functools import cache, lru_cache
 from importlib.util import MAGIC_NUMBER
 from io import BytesIO
 from pathlib import Path
@@ -74,7 +74,7 @@ class Attempt:
         shutil.rmtree(folder, ignore_errors=True)
         folder.mkdir(parents=True)
         (folder / ARCHIVE).write_bytes(_archive())
-        (folder / supervisor.ORDERS).write_text(json.dumps(orders))
+        (folder / supervisor.ORDERS).write_bytes(marshal.dumps(orders, 2))
         self._lease.touch()
         if is_held:
             (folder / supervisor.HELD).touch()
@@ -141,10 +141,14 @@ class Attempt:
         with suppress(OSError):
             for name in filter(None, map(STATE_FILE.fullmatch, os.listdir(self._folder))):
                 states[int(name[1])] = None
-                with suppress(OSError, ValueError):
-                    written = json.loads((self._folder / name[0]).read_bytes())
-                    states[int(name[1])] = State(**written)
+                with suppress(OSError, ValueError, SyntaxError):
+                    states[int(name[1])] = _parsed((self._folder / name[0]).read_text())
         return states
+
+
+@lru_cache(maxsize=1024)
+def _parsed(text: str) -> State:
+    return State(**ast.literal_eval(text))
 
 
 def _has_ended(state: State | None) -> bool:

@@ -9,7 +9,7 @@ process group of its own, so that it outlives a SIGKILL from the launcher and ca
 from __future__ import annotations
 
 import ctypes
-import json
+import marshal
 import os
 import resource
 import select
@@ -29,7 +29,7 @@ if TYPE_CHECKING:
 PROCESS_NAME = b"rank-supervisor"
 LEASE = "lease"
 HELD = "held"
-ORDERS = "orders.json"
+ORDERS = "orders"
 RANK_VARIABLES = ("OMPI_COMM_WORLD_RANK", "PMI_RANK", "PMIX_RANK", "PMI_ID", "SLURM_PROCID")
 STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP, signal.SIGQUIT)
 FORWARDED_SIGNALS = (signal.SIGUSR1, signal.SIGUSR2, signal.SIGALRM, signal.SIGABRT)
@@ -68,8 +68,8 @@ class Lease:
 
 class Keeper:
     def __init__(self, folder: str, tether: int) -> None:
-        with open(os.path.join(folder, ORDERS)) as file:
-            self._orders: dict[str, Any] = json.load(file)
+        with open(os.path.join(folder, ORDERS), "rb") as file:
+            self._orders: dict[str, Any] = marshal.load(file)
         rank, self._stem = _claim_rank(folder)
         self._lease = Lease(folder, self._orders["lease"])
         self._tether = tether
@@ -145,7 +145,8 @@ class Keeper:
         return bool(self._held)
 
     def _save(self) -> None:
-        state = json.dumps({**self._record, "seen": vars(self._witness.testimony())})
+        # Importing `json` would add a third to the start of every rank.
+        state = ascii({**self._record, "seen": vars(self._witness.testimony())})
         if state != self._saved:
             self._saved = state
             with open(f"{self._stem}.new", "w") as file:
