@@ -127,6 +127,21 @@ def test_nor_does_it_hide_a_later_exit_of_a_program_without_a_report(proctor, pu
     assert (run.statuses["A.forks"], run.statuses["A.exits"]) == ("passed", "failed")
 
 
+def test_a_skip_code_skips_a_whole_entry_only_before_its_cases(proctor, puppet, tree):
+    scripts = {
+        "skipped/main": ["A.a", "@start exit=77"],
+        "skipped/global set-up": ["A.a", "@setup exit=77"],
+        "failed/case": ["A.a exit=77", "A.b fail"],
+        "failed/later suite": ["A.a", "B.a", "@setup:B exit=77"],
+        "failed/after a failure": ["A.a fail", "@exit exit=77"],
+    }
+    lines = (
+        entry(name, puppet(script, f"p{number}"), SKIP_RETURN_CODE=77)
+        for number, (name, script) in enumerate(scripts.items())
+    )
+    assert proctor.run(tree(*lines)).statuses == {name: name.partition("/")[0] for name in scripts}
+
+
 def test_a_script_is_opaque(proctor, puppet, tree):
     binary = puppet(["A.a fail"])
     assert proctor.run(tree(shell("script", f"! {binary}"))).statuses == {"script": "passed"}

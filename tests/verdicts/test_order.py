@@ -77,3 +77,11 @@ def test_the_summary_names_the_cases_with_a_sanitizers_report(proctor, sanitized
     named = [name for name, test in run.tests.items() if "sanitizer" in test.get("details", {})]
     assert (run.code, named) == (0, ["U.b", "U.e"])
     assert "runtime error" in run.output
+
+
+def test_halving_places_a_ranks_fault_at_exit(proctor, puppet, tree):
+    binary = puppet(["A.a", "A.b rank=1 mark=leak", "@exit if=leak exit=3"])
+    launch = "mpiexec.mpich", "-n", "2", binary
+    run = proctor.run(tree(*(entry(c, *launch, f"--gtest_filter=A.{c}") for c in "ab")), "-j1")
+    assert run.statuses == {"a": "passed", "b": "failed"}
+    assert "rank 1" in run.tests["b"]["message"]

@@ -3,7 +3,7 @@
 from collections import Counter
 
 from proctor.frameworks.registry import framework
-from proctor.judging.verdicts import PASSED, Verdict, ending, no_such_case
+from proctor.judging.verdicts import PASSED, Verdict, ending, leaves_to_skip, no_such_case
 from proctor.model.evidence import CaseRun, Ending, Match, Outcome, Trace
 from proctor.model.results import amended_details
 from proctor.model.test import GREEN, Cases, Status, Test
@@ -91,7 +91,7 @@ def _by_evidence(test: Test, outcome: Outcome, trace: Trace, verdict: Verdict) -
         return Verdict(
             verdict.status, "\n".join([verdict.message + _lateness(test, trace), *failures])
         )
-    if trace.left_early and (failures or not (test.case and outcome.code == rules.skip_code)):
+    if trace.left_early and (failures or not leaves_to_skip(test, trace, outcome)):
         return _left_early(test, trace, outcome)
     if failures and not (trace.cases or outcome.code or _wants_cases(test)):
         return _unwatched(verdict, "it has no case", ran_no_case=True)

@@ -58,7 +58,11 @@ class Findings(Struct):
 
 def as_seen(batch: Batch, outcome: Outcome) -> Outcome:
     """The ranks of a batch count as one process."""
-    if not outcome.ranks or outcome.trace or not (len(batch.tests) > 1 or batch.prelude):
+    return _as_one_process(outcome) if len(batch.tests) > 1 or batch.prelude else outcome
+
+
+def _as_one_process(outcome: Outcome) -> Outcome:
+    if not outcome.ranks or outcome.trace:
         return outcome
     from proctor.judging.ranks import as_one_process
 
@@ -75,9 +79,10 @@ def read(batch: Batch, outcome: Outcome) -> Findings:
         return _read_batch(batch, outcome)
     if outcome.stop in INTERRUPTIONS:
         # A case that was seen to fail has failed; anything else starts again.
-        seen = _read_batch(batch, outcome).cases if cases_decide(test) else []
+        seen = _read_batch(batch, _as_one_process(outcome)).cases if cases_decide(test) else []
         seen = [finding for finding in seen if finding.kind is not Kind.GREEN]
         return Findings(seen, [] if seen else [test])
+    trace = _as_one_process(outcome).trace or trace
     return _read_single(test, trace, outcome, batch.purpose is Purpose.HALVING)
 
 
@@ -90,7 +95,9 @@ def _read_single(test: Test, trace: Trace, outcome: Outcome, halving: bool) -> F
     verdict = judge_entry(test, outcome)
     own = [case for case in trace.cases if case.name == test.case]
     seconds = sum(case.seconds for case in own) if own else outcome.seconds
-    if test.case and trace.running:
+    if outcome.ranks:
+        seconds = outcome.seconds
+    elif test.case and trace.running:
         seconds = outcome.last_step_seconds
     strangers = {c.name: PASSED for c in trace.cases if test.case not in (None, c.name)}
     if verdict.status in GREEN:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator
 
 from msgspec.structs import replace
 
-from proctor.judging.verdicts import Verdict
+from proctor.judging.verdicts import Verdict, leaves_to_skip
 from proctor.model.evidence import CaseRun, Ending, Outcome, Rank, Trace
 from proctor.model.test import GREEN, Status, Test
 from proctor.support.tools import describe_exit
@@ -68,9 +68,9 @@ def objection(test: Test, outcome: Outcome, verdict: Verdict) -> Verdict | None:
     if rules.overrule_cases and not any(rank.error for rank in ranks):
         return None
     if verdict.status is Status.SKIPPED:
-        may_leave = test.case and outcome.code == rules.skip_code
-        left = (rank.trace.left_early and rank.code is not None and not may_leave for rank in ranks)
-        is_red = any(left) or any(any(_failures(rank.trace)) for rank in ranks)
+        left = (rank.trace for rank in ranks if rank.trace.left_early and rank.code is not None)
+        is_red = not all(leaves_to_skip(test, trace, outcome) for trace in left)
+        is_red |= any(any(_failures(rank.trace)) for rank in ranks)
         return _explain(Status.FAILED, "", ranks, causes) if is_red else None
     if causes:
         return _explain(Status.FAILED, "", ranks, causes)

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from proctor.model.evidence import Outcome, Stop
+from proctor.model.evidence import Outcome, Stop, Trace
 from proctor.model.results import Details, Result
 from proctor.model.test import Status, Test
 from proctor.support.tools import describe_exit
@@ -25,6 +25,12 @@ def ending(outcome: Outcome) -> Verdict:
         return Verdict(Status.TIMEOUT, f"it reached the time limit of {outcome.limit:g} s")
     status = Status.CRASHED if outcome.code < 0 else Status.FAILED
     return Verdict(status, f"the process {describe_exit(outcome.code)}")
+
+
+def leaves_to_skip(test: Test, trace: Trace, outcome: Outcome) -> bool:
+    """Its skip code may end one case, or a whole entry that is known not to have begun any."""
+    has_begun = trace.cases or trace.running or trace.gap
+    return outcome.code == test.recipe.rules.skip_code and bool(test.case or not has_begun)
 
 
 def no_such_case(test: Test, selects: str | None = None) -> Verdict:

@@ -88,6 +88,8 @@ def _watch(
         return Watch.EXIT_CODE
     # Events would disturb a whole entry whose `main` runs its cases twice.
     needs_events = parsed.case or promised or used.own_report(command) is not None
+    # Only they tell whether a skip code came before the first case.
+    needs_events = needs_events or rules.skip_code is not None
     if command.mpi or (needs_events and not is_opaque):
         return parsed.watch
     return min(parsed.watch, used.weakest_watch)

@@ -67,7 +67,7 @@ def _unconfirmed(events: Trace, seen: Testimony, last_output: bytes) -> Trace:
         return events
     events.started, events.running, events.open_suite = True, None, None
     if seen.unfinished or seen.helped:
-        events.gap = "its events did not reach us"
+        events.gap = "it did not report how far it had got"
     else:
         events.gap, events.passed = "it wrote no report", True
     return events
