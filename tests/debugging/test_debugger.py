@@ -52,6 +52,13 @@ def test_the_debugger_stops_at_a_failed_assertion(proctor, buggy):
     assert "Memory.fine" not in run.stdout
 
 
+def test_a_name_alone_means_the_test_of_the_last_run(proctor, puppet):
+    binary = puppet(["A.good", "A.bad fail"])
+    proctor.run(binary, "-R", "A", "--", "--size=3")
+    shown = proctor("debug", "A.bad", "--debugger", "echo").stdout
+    assert shown.endswith(f"\n{binary} --size=3 --gtest_filter=A.bad\n")
+
+
 def test_only_rank_0_is_debugged(proctor, tree):
     mpirun = "mpirun.openmpi", "--allow-run-as-root", "--oversubscribe", "-np", 2
     script = "echo $OMPI_COMM_WORLD_RANK $DEBUGGED >> ranks"

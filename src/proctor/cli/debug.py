@@ -9,7 +9,9 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from proctor.cli import loading
+from proctor.cli import ctest_flags, loading
+from proctor.cli.main import parse
+from proctor.cli.settings_file import with_settings
 from proctor.execution.foreground import in_foreground
 from proctor.launchers.added import inside, words_of
 from proctor.launchers.shell import shell_line
@@ -21,11 +23,17 @@ from proctor.reports import terminal
 from proctor.reports.text import one_line
 from proctor.running.debugging import Bench
 from proctor.running.groundwork import Groundwork
-from proctor.settings.parts import Layer, Selection, Settings
+from proctor.settings.parts import Building, Layer, Selection, Settings, Sources
+from proctor.sources.discovery import is_therock_job
 from proctor.sources.target import Target
+from proctor.state import folders, journal
 from proctor.support import messages
 
 DEBUGGERS = ("gdb", "rocgdb", "lldb")
+RECALLED = (
+    *Sources.__struct_fields__, *Building.__struct_fields__,
+    "tier", "gpus", "settings_file", "profile", "arch",
+)  # fmt: skip
 # What makes a framework stop in the debugger at a failed assertion. doctest does so by itself.
 STOPPING_VARIABLES = {"gtest": (("GTEST_BREAK_ON_FAILURE", "1"), ("GTEST_CATCH_EXCEPTIONS", "0"))}
 STOPPING_ARGUMENTS = {"catch2": ("--break",), "catch2-v2": ("--break",)}
@@ -41,6 +49,8 @@ def execute(flags: Layer) -> int:
 
 
 def _execute(flags: Layer) -> int:
+    if not (flags["targets"] or is_therock_job([])):
+        flags = _as_in_the_last_run(flags)
     settings = loading.settings_of({**flags, "only": [flags["name"]]}, {"runs_hooks": True})
     debugger = _debugger(settings.query.debugger)
     targets = loading.load(settings, messages.console_stream())
@@ -52,6 +62,21 @@ def _execute(flags: Layer) -> int:
         finally:
             for failure in (one for target in targets for one in target.tear_down(folder)):
                 messages.warn(failure.message)
+
+
+def _as_in_the_last_run(flags: Layer) -> Layer:
+    """With its targets and what else decides a test's command, if it ran this test from here."""
+    try:
+        last = journal.read(folders.last_run(Path(flags["state_dir"])))
+    except ProctorError:
+        return flags
+    names = (name for test in last.planned.values() for name in (test.id, test.name))
+    if last.run.cwd != os.getcwd() or flags["name"] not in names:
+        return flags
+    _, earlier = parse(["run", *last.run.pinned, *last.run.command[2:]])
+    kept = {name: value for name, value in earlier.items() if name in RECALLED}
+    given = {name: value for name, value in flags.items() if value}
+    return with_settings("debug", ctest_flags.expanded(kept | given))
 
 
 def _debug(

@@ -9,7 +9,14 @@ PASS_THROUGH_FLAGS = ("--mpi-args", "--slurm-args", "--test-name", "--suite-name
 
 
 def main(argv: list[str] | None = None) -> int:
-    argv = sys.argv[1:] if argv is None else argv
+    command, flags = parse(sys.argv[1:] if argv is None else argv)
+
+    from proctor.cli.dispatch import dispatch
+
+    return dispatch(command, flags)
+
+
+def parse(argv: list[str]) -> tuple[str, ctest_flags.Flags]:
     command = parser.top_parser().parse_args(argv[:1]).command
     own, passed_on = _split_at_dashes(argv[1:])
     reader = parser.command_parser(command)
@@ -17,10 +24,7 @@ def main(argv: list[str] | None = None) -> int:
     arguments = vars(reader.parse_intermixed_args(words))
     if named := arguments.pop("named_targets", None):
         arguments["targets"] = [*arguments["targets"], *named]
-
-    from proctor.cli.dispatch import dispatch
-
-    return dispatch(command, {**arguments, "argv": argv, "arguments": passed_on})
+    return command, {**arguments, "argv": argv, "arguments": passed_on}
 
 
 def _split_at_dashes(words: list[str]) -> tuple[list[str], list[str]]:

@@ -17,9 +17,10 @@ from proctor.model.test import NO_RULES, USUAL_POLICY, Obstacle, Role, Status, T
 from proctor.model.work import Batch, ListCases, Purpose, Work
 from proctor.planning.identity import Stamps
 from proctor.reports.console import Running
-from proctor.running import artifacts, load
+from proctor.running import artifacts
 from proctor.running.fixtures import Fixtures
 from proctor.running.jobs import JobMaker
+from proctor.running.load import LoadLimit
 from proctor.running.processes import process_of
 from proctor.running.recorder import Recorder
 from proctor.running.relisting import Relisting
@@ -70,7 +71,7 @@ class Engine:
             parts.resolve,
         )
         self.stops = Stopping(asked)
-        self._test_load = asked.test_load
+        self._load = LoadLimit(asked.test_load, clock()) if asked.test_load else None
         self._warm = asked.warm
         self._clock = clock
         state = parts.recorder.state
@@ -109,7 +110,7 @@ class Engine:
                 self._land(outcome)
             if self.signal or self.stops.is_late():
                 self._stop()
-            if outcomes or lost or self._test_load:
+            if outcomes or lost or self._load:
                 self._fill()
             is_due = self._clock() >= self._next_look
             if self._landed and (is_due or not self._flights):
@@ -136,10 +137,10 @@ class Engine:
                 return
 
     def _is_overloaded(self) -> bool:
-        if not self._test_load:
+        if self._load is None:
             return False
-        running = (one for one in self._flights.values() if one.launch not in self._held)
-        return not load.has_room(self._test_load, [self._clock() - one.started for one in running])
+        running = sum(one.launch not in self._held for one in self._flights.values())
+        return not self._load.has_room(running, self._clock())
 
     def _admit(self, launch: Launch) -> None:
         flight, now = self._held.pop(launch), self._clock()
