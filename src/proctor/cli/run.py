@@ -3,7 +3,7 @@
 import time
 from importlib import import_module
 from pathlib import Path
-from threading import Thread
+from threading import Timer
 
 from proctor.cli import loading
 from proctor.cli.ctest_modes import in_ctest_modes
@@ -14,6 +14,9 @@ from proctor.reports.files import check_writable, write_reports
 from proctor.settings.parts import Layer, Settings, changed, resolve
 from proctor.sources.target import Target
 from proctor.support import messages
+
+UNTIL_CTEST_RUNS = 0.015
+"""Before that, a second thread would only take turns with the one that is to start it."""
 
 
 @in_ctest_modes
@@ -63,11 +66,12 @@ def remove_old_reports(flags: Layer) -> None:
 
 def _load_beside_imports(settings: Settings) -> list[Target]:
     """Loading mostly waits for `ctest`, and the engine takes about as long to import."""
-    imports = Thread(target=import_module, args=["proctor.running.session"], daemon=True)
+    imports = Timer(UNTIL_CTEST_RUNS, import_module, ["proctor.running.session"])
     imports.start()
     try:
         return loading.load(settings, messages.console_stream())
     finally:
+        imports.cancel()
         imports.join()
 
 
