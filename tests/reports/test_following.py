@@ -1,5 +1,7 @@
 """`-V` shows output while its test still runs."""
 
+import re
+
 from ctest.oracle import shell
 
 
@@ -24,3 +26,5 @@ def test_the_end_of_a_capped_log_is_shown(proctor, tree):
     shown = proctor.run(tree(shell("long", "seq -f %0999.0f 9000; echo last")), "-V").stdout
     assert shown.count("bytes of output left out") == 1
     assert "  long | last\n" in shown
+    numbers = [int(n) for n in re.findall(r"^  long \| (\d{999})$", shown, re.M)]
+    assert numbers == [*range(1, 4195), *range(4807, 9001)]

@@ -15,7 +15,7 @@ from proctor.reports.text import counted, headline, one_line, printable, span
 from proctor.settings.parts import Reporting
 
 if TYPE_CHECKING:
-    from proctor.reports.following import Follower
+    from proctor.reports.following import Following
     from proctor.reports.live import LiveView
 
 SMALL_RUN = 200
@@ -54,7 +54,11 @@ class Console:
         self._counts: Counter[Status] = Counter()
         self._provisional: dict[str, Status] = {}
         self._shown_logs: set[str] = set()
-        self._followers: dict[int, Follower] = {}
+        self._following: Following | None = None
+        if self._verbose:
+            from proctor.reports import following
+
+            self._following = following.Following(folder)
         self._lines_left = {False: FAILURE_LINES, True: UNSTARTED_LINES}
 
     def start(self, total: int, jobs: int) -> None:
@@ -68,15 +72,12 @@ class Console:
 
     def follow(self, number: int, label: str, tests: Sequence[Test]) -> None:
         """This process is about to start."""
-        if self._verbose:
-            from proctor.reports.following import Follower
-
-            self._followers[number] = Follower(self._folder, number, label, tests)
-            self._print([self._followers[number].opening])
+        if self._following:
+            self._print(self._following.start(number, label, tests))
 
     def unfollow(self, number: int) -> None:
-        if follower := self._followers.pop(number, None):
-            self._print(follower.read(to_the_end=True))
+        if self._following:
+            self._print(self._following.end(number))
 
     def results(self, results: list[Result]) -> None:
         results = self._count(results)
@@ -106,7 +107,8 @@ class Console:
             self._print([printable(text)])
 
     def progress(self, running: list[Running], ended: int, seconds_left: float | None) -> None:
-        self._print([lines for follower in self._followers.values() for lines in follower.read()])
+        if self._following:
+            self._print(self._following.more())
         elapsed = time.monotonic() - self._began
         if self._quiet or elapsed < (LIVE_AFTER if self._on_terminal else self._next_sign_of_life):
             return
@@ -132,6 +134,8 @@ class Console:
         if self._live:
             self._live.stop()
             self._live = None
+        for lines in self._following.rest() if self._following else ():
+            self._print(lines)
 
     def _count(self, results: list[Result]) -> list[Result]:
         """Returns those that are news, which a confirmed provisional verdict is not."""

@@ -1,6 +1,7 @@
 """`-V`: the lines of running tests, read from their logs as these grow."""
 
-from collections.abc import Sequence
+from collections import deque
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -10,18 +11,56 @@ from proctor.launchers.shell import shell_line
 from proctor.model.test import Test
 from proctor.reports.text import clip, counted, one_line, printable
 
-BYTES_AT_A_TIME = 1 << 20
+BYTES_AT_A_TIME = 256 << 10
+"""While we format more, the tests would wait at their pipes, with their clocks running."""
 LONGEST_LINE = 1 << 16
 NAME_WIDTH = 100
 
 
-class Follower:
+class Following:
+    """Of all processes. The methods return lines to show, in blocks."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+        self._running: dict[int, _Follower] = {}
+        self._ended: deque[_Follower] = deque()
+
+    def start(self, number: int, label: str, tests: Sequence[Test]) -> list[str]:
+        self._running[number] = _Follower(self._folder / log_name(number, label), tests)
+        return [self._running[number].opening]
+
+    def end(self, number: int) -> list[str]:
+        """The rest of a long log comes later."""
+        if (follower := self._running.pop(number, None)) is None:
+            return []
+        follower.has_ended = True
+        blocks = follower.read(BYTES_AT_A_TIME)
+        if not follower.is_done:
+            self._ended.append(follower)
+        return blocks
+
+    def more(self) -> list[str]:
+        share = BYTES_AT_A_TIME // max(1, len(self._running))
+        blocks = [block for one in self._running.values() for block in one.read(share)]
+        if self._ended:
+            blocks += self._ended[0].read(BYTES_AT_A_TIME)
+            if self._ended[0].is_done:
+                self._ended.popleft()
+        return blocks
+
+    def rest(self) -> Iterator[list[str]]:
+        while self._ended:
+            yield self.more()
+
+
+class _Follower:
     """Of one process."""
 
-    def __init__(self, folder: Path, number: int, label: str, tests: Sequence[Test]) -> None:
+    def __init__(self, log: Path, tests: Sequence[Test]) -> None:
         """Make it before the process starts."""
         first = tests[0]
-        self._log = folder / log_name(number, label)
+        self.has_ended = self.is_done = False
+        self._log = log
         self._position = 0
         self._unfinished = b""
         self._names: dict[bytes | None, str] = {}
@@ -38,11 +77,13 @@ class Follower:
         with suppress(OSError):
             self._log.unlink()
 
-    def read(self, to_the_end: bool = False) -> list[str]:
-        """The new whole lines, in blocks."""
-        data = self._unfinished + self._more(-1 if to_the_end else BYTES_AT_A_TIME)
+    def read(self, size: int) -> list[str]:
+        """The whole lines among the next so many bytes."""
+        fresh = self._more(size)
+        self.is_done = self.has_ended and len(fresh) < size
+        data = self._unfinished + fresh
         end = data.rfind(b"\n") + 1
-        if to_the_end or len(data) - end > LONGEST_LINE:
+        if self.is_done or len(data) - end > LONGEST_LINE:
             end = len(data)
         data, self._unfinished = data[:end], data[end:]
         if not self._names:
