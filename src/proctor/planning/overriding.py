@@ -118,6 +118,8 @@ def before_splitting(entry: Test, matcher: Matcher) -> Test:
     if not (applied := matcher.of_every_case(entry)):
         return entry
     changes = combined(applied)
+    if changes.driver is not None and entry.recipe.is_opaque and not entry.is_preflight:
+        entry = replace(entry, role=Role.DRIVER if changes.driver else Role.TEST)
     if changes.verdict == "exit-code" or matcher.stands_as_one(entry, applied):
         role = Role.TEST if entry.role is Role.PROGRAM else entry.role
         return overridden(replace(entry, role=role), applied)
