@@ -5,7 +5,6 @@ import os
 from collections import defaultdict
 from collections.abc import Iterable
 from contextlib import suppress
-from functools import cache
 
 from msgspec.structs import replace
 
@@ -82,36 +81,6 @@ def contents(path: str) -> str:
         while data := file.read(1 << 20):
             digest.update(data)
     return digest.hexdigest()
-
-
-class Stamps:
-    """Notices a program that is replaced while its tests run."""
-
-    def __init__(self) -> None:
-        self.replaced: set[str] = set()
-        self._first: dict[tuple[str, str], str] = {}
-
-    def begin(self, test: Test) -> None:
-        if (key := _stamp_key(test)) not in self._first and (now := stamp(key[0])):
-            self._first[key] = now
-
-    def end(self, test: Test) -> None:
-        if (key := _stamp_key(test)) in self._first:
-            path, now = key[0], stamp(key[0])
-            if now and now != self._first[key] and os.path.isfile(path):
-                self.replaced.add(path)
-
-
-def _stamp_key(test: Test) -> tuple[str, str]:
-    """What a test waits for may be meant to build its program anew."""
-    return _started_file(
-        test.recipe
-    ), test.entry if test.links.depends or test.links.requires else ""
-
-
-@cache
-def _started_file(recipe: Recipe) -> str:
-    return recipe.program or os.path.join(recipe.command.cwd or "", *recipe.command.argv[:1])
 
 
 def described(recipe: Recipe) -> object:

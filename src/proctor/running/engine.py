@@ -15,7 +15,6 @@ from proctor.model.evidence import Activity, Outcome, Stop
 from proctor.model.results import Process
 from proctor.model.test import NO_RULES, USUAL_POLICY, Obstacle, Role, Status, Test
 from proctor.model.work import Batch, ListCases, Purpose, Work
-from proctor.planning.identity import Stamps
 from proctor.reports.console import Running
 from proctor.running import artifacts
 from proctor.running.fixtures import Fixtures
@@ -24,6 +23,7 @@ from proctor.running.load import LoadLimit
 from proctor.running.processes import process_of
 from proctor.running.recorder import Recorder
 from proctor.running.relisting import Relisting
+from proctor.running.stamps import Stamps
 from proctor.running.stopping import CLEAN_UP_SECONDS, Stopping
 from proctor.scheduling.scheduler import Launch, Scheduler
 from proctor.settings.parts import Execution
@@ -101,6 +101,7 @@ class Engine:
     def run(self) -> None:
         self._fill()
         while self._flights:
+            self.stamps.add_libraries()
             outcomes = self._backend.wait(max(0.0, self._next_look - self._clock()))
             lost = self._backend.take_lost_nodes()
             for node in lost:
