@@ -217,3 +217,11 @@ def test_a_dry_run_shows_the_overrides(proctor, toml, puppet):
     before, after = said.split("puppet: A.bad (one case)")
     assert "override" not in before
     assert '# proctor.toml: override[0]: expect = "fail", reason = "wrong sum"' in after
+
+
+def test_a_run_is_not_resumed_once_its_known_failure_is_no_longer_excused(proctor, toml, puppet):
+    binary = puppet(CASES)
+    toml(KNOWN)
+    assert proctor.run(binary).code == proctor.run(binary, "--resume").code == 0
+    toml("")
+    assert proctor.run(binary, "--resume").code == 2

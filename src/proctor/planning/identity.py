@@ -5,12 +5,13 @@ import os
 from collections import defaultdict
 from collections.abc import Iterable
 from contextlib import suppress
+from functools import cache
 
 from msgspec.structs import replace
 
 from proctor.frameworks.environment import child_environment
 from proctor.launchers.base import wrapped
-from proctor.model.test import Mpi, Recipe, Test
+from proctor.model.test import DISABLED, Mpi, Recipe, Test
 from proctor.support import loader
 
 SCRIPT_SUFFIXES = (".sh", ".bash", ".py", ".pl", ".cmake")
@@ -19,21 +20,23 @@ SYSTEM_FOLDERS = ("/lib", "/usr/lib")
 MOST_PROGRAMS_TO_INSPECT = 200
 
 
-def definitions(tests: Iterable[Test]) -> dict[str, str]:
+def definitions(tests: list[Test]) -> dict[str, str]:
     """For each entry, a digest of how it is run and judged. Not for one that has no command yet."""
-    digests: dict[Recipe, str] = {}
     marks: dict[str, str] = {}
     uses = {(t.entry, t.recipe, t.case if t.id == t.entry else None) for t in tests}
     for entry, recipe, case in uses:
         if recipe.command.argv:
-            if recipe not in digests:
-                digests[recipe] = _digest(described(recipe))
-            mark = f"{digests[recipe]} {case}" if case else digests[recipe]
+            mark = f"{definition(recipe)} {case}" if case else definition(recipe)
             # Overrides may give the cases of one entry several recipes.
             marks[entry] = (
                 " ".join(sorted([*marks[entry].split(), mark])) if entry in marks else mark
             )
-    return marks
+    # A verdict that an override has made green must not outlast the override.
+    excuses = defaultdict(list)
+    for test in tests:
+        if test.policy.reason or (test.obstacle and test.is_disabled and test.obstacle != DISABLED):
+            excuses[test.entry].append((test.id, test.policy.expect.value, test.is_disabled))
+    return marks | {e: _digest((marks.get(e), sorted(found))) for e, found in excuses.items()}
 
 
 def programs(recipe: Recipe) -> list[str]:
@@ -83,7 +86,8 @@ def contents(path: str) -> str:
     return digest.hexdigest()
 
 
-def described(recipe: Recipe) -> object:
+@cache
+def definition(recipe: Recipe) -> str:
     """Without the hosts, which Slurm assigns anew each time."""
     command = recipe.command
     launchers = tuple(
@@ -91,7 +95,7 @@ def described(recipe: Recipe) -> object:
         for one in command.launchers
     )
     searched = [dict(command.env).get(name, os.environ.get(name)) for name in LOADER_VARIABLES]
-    return replace(recipe, command=replace(command, launchers=launchers)), searched
+    return _digest((replace(recipe, command=replace(command, launchers=launchers)), searched))
 
 
 def _digest(value: object) -> str:

@@ -32,16 +32,20 @@ class Finder:
     def __init__(self) -> None:
         self._magic = cache(_magic)
         self._matches = cache(matches)
+        self._locate = cache(locate)
+        self._is_tool = cache(_is_tool)
+        self._file = cache(self._named_file)
+        self._inherited = {name: os.environ.get(name) for name in LOADER_VARIABLES}
 
     def inputs(self, recipe: Recipe, applied: Applied) -> Inputs | None:
         """None if they cannot be known."""
         command = recipe.command
         variables = dict(command.env)
-        first = command.argv and locate(command.argv[0], command.cwd, variables.get("PATH"))
+        first = command.argv and self._locate(command.argv[0], command.cwd, variables.get("PATH"))
         if not (program := recipe.program or first):
             return None
-        places = (os.path.join(command.cwd or os.getcwd(), word) for word in _words(recipe))
-        files = [os.path.abspath(program), *filter(self._magic, places)]
+        named = (self._file(command.cwd, word) for word in _words(recipe) if word)
+        files = [os.path.abspath(program), *filter(None, named)]
         declaring = [one for one in applied if one.written.inputs is not None]
         if declaring:
             found = [self._matches(declaring[-1], g) for g in each(declaring[-1].written.inputs)]
@@ -51,7 +55,9 @@ class Finder:
         elif self._is_opaque(recipe, files):
             return None
         files = list(dict.fromkeys(files))
-        loader = tuple((n, variables.get(n, os.environ.get(n))) for n in LOADER_VARIABLES)
+        loader = tuple(
+            (name, variables.get(name, usual)) for name, usual in self._inherited.items()
+        )
         # Programs in many folders are asked about once, unless the folder can matter.
         cwd = command.cwd if any(value for _, value in loader) else None
         return Inputs(files, [Loading(f, cwd, loader) for f in files if self._magic(f) == ELF])
@@ -62,10 +68,17 @@ class Finder:
             return True
         if recipe.program:
             return False
-        folder, name = os.path.split(files[0])
-        if folder in TOOL_FOLDERS or re.fullmatch(INTERPRETERS, name):
-            return True
-        return any(f.endswith(SCRIPT_SUFFIXES) or self._magic(f)[:2] == b"#!" for f in files)
+        scripts = (f.endswith(SCRIPT_SUFFIXES) or self._magic(f)[:2] == b"#!" for f in files)
+        return self._is_tool(files[0]) or any(scripts)
+
+    def _named_file(self, folder: str | None, word: str) -> str | None:
+        path = os.path.join(folder or os.getcwd(), word)
+        return path if self._magic(path) else None
+
+
+def _is_tool(program: str) -> bool:
+    places = map(os.path.split, (program, os.path.realpath(program)))
+    return any(top in TOOL_FOLDERS or re.fullmatch(INTERPRETERS, name) for top, name in places)
 
 
 def matches(override: Override, pattern: str) -> list[str]:

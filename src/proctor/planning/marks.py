@@ -12,7 +12,7 @@ from proctor.planning import identity
 from proctor.planning.contents import Contents
 from proctor.planning.inputs import Finder, Inputs
 from proctor.planning.overriding import Applied, stated
-from proctor.settings.parts import Execution
+from proctor.settings.parts import Settings
 
 UNKNOWN = 0
 """It equals no other mark, not even itself."""
@@ -20,12 +20,13 @@ UNKNOWN = 0
 
 class Marks:
     def __init__(
-        self, entries: list[Test], applied: Mapping[str, Applied], asked: Execution
+        self, entries: list[Test], applied: Mapping[str, Applied], asked: Settings
     ) -> None:
         """`applied` has the overrides of each test, by its id."""
         self._entries = {entry.id: entry for entry in entries}
         self._applied = applied
-        self._manner = asked.timeout, asked.wrapper, asked.test_action
+        execution, script_filter = asked.execution, asked.selection.inherited_filter
+        self._manner = execution.timeout, execution.wrapper, execution.test_action, script_filter
         self._earlier = predecessors(entries)
         self._own: dict[tuple[Recipe, Applied], int] = {}
         self._inherited: dict[str, int] = {}
@@ -90,7 +91,7 @@ class Marks:
             return UNKNOWN
         overrides = [stated(one) | {"reason": None} for one in applied]
         return _number(
-            (identity.described(recipe), overrides, self._manner, inputs.files, versions)
+            (identity.definition(recipe), overrides, self._manner, inputs.files, versions)
         )
 
     def _inherit(self) -> None:

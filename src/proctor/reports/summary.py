@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
 from proctor.model.results import Report, Result
-from proctor.model.test import FAILURES
+from proctor.model.test import FAILURES, Status
 from proctor.reports import outcome, terminal
 from proctor.reports.causes import group_by_cause
 from proctor.reports.console import LOG_BYTES, LOG_LINES
@@ -25,7 +25,7 @@ MESSAGE_LINES = 20
 _Remarks = Callable[[Result], Iterable[object]]
 REMARKS: dict[str, _Remarks] = {
     "Leaked children, which were removed": lambda one: details_of(one).leaked,
-    "Expected to fail, or to be flaky": lambda one: [details_of(one).expected],
+    "Expected to be flaky": lambda one: [one.status is Status.FLAKY and details_of(one).expected],
     "Passed with an exit code other than 0": lambda one: [
         details_of(one).exit_code and one.message
     ],

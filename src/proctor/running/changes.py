@@ -32,9 +32,9 @@ class Changes:
         self._settings = settings
         self._history = history
         self._applied = applied
-        self._resumed_plan = past and set(past.planned)
+        self._resumed_plan = set(past.planned) if past else None
         self._from_before = set(past.results) if past else set()
-        self._marks = Marks([], applied, settings.execution)
+        self._marks = Marks([], applied, settings)
         self._at_start: Contents | None = None
         self._begun = 0.0
         self._has_looked_again = False
@@ -42,10 +42,10 @@ class Changes:
     def narrowed(self, plan: Plan, memory: Memory) -> Plan:
         """Call it when the tests are built and about to start, with or without `--changed`."""
         self._begun = time.time()
-        self._marks = Marks(plan.entries, self._applied, self._settings.execution)
+        self._marks = Marks(plan.entries, self._applied, self._settings)
         if not self._settings.selection.changed:
             return plan
-        wanted = self._resumed_plan or self._wanted(plan, memory)
+        wanted = self._wanted(plan, memory) if self._resumed_plan is None else self._resumed_plan
         tests = [test for test in plan.tests if test.id in wanted]
         kept = {test.entry for test in tests}
         left_out = {test.id for test in plan.tests} - wanted
