@@ -19,7 +19,9 @@ def group_by_reason(results: Iterable[Result]) -> list[tuple[str, list[Result]]]
     skipped = Status.SKIPPED
     for result in results:
         if result.status is skipped:
-            said = result.message.replace(result.name, "") if result.name[3:] else result.message
+            said = result.message
+            if result.name in said:
+                said = " ".join(w for w in said.split() if w.strip("'\":,.") != result.name)
             groups[details_of(result).expected or _kind(said)].append(result)
     ordered = sorted(groups.values(), key=len, reverse=True)
     return [(_reason(group[0]), group) for group in ordered]

@@ -1,5 +1,6 @@
 """When a run ends before its last test: after so many failures, or when its time is up."""
 
+import math
 import signal
 import time
 from typing import NoReturn
@@ -32,6 +33,11 @@ def watch_the_start(asked: Execution) -> None:
     if asked.deadline is not None:
         signal.signal(signal.SIGALRM, ring)
         signal.setitimer(signal.ITIMER_REAL, min(max(asked.deadline - time.time(), 1e-6), 1e9))
+
+
+def longest_batch(asked: Execution) -> float:
+    """Only a process that ends in time has final passes, so that `--resume` gets further."""
+    return math.inf if asked.deadline is None else (asked.deadline - time.time()) / 4
 
 
 class Stopping:
