@@ -84,7 +84,8 @@ def objections(draw, script, seen):
                 yield f"{case}, which {habit}, is {status}"
         if seen.code == 0 and RED & set(seen.statuses.values()):
             yield "wrongly green"
-        if seen.code and not RED & set(seen.statuses.values()) and "leaks" not in script.values():
+        may_blame_binary = "leaks" in script.values() or _is_dark(draw, script)
+        if seen.code and not (RED & set(seen.statuses.values()) or may_blame_binary):
             yield "red, though no case is"
 
 
@@ -117,10 +118,16 @@ def _due(draw, script, case, seen):
         due.add("passed")
     if "crashed" in due and draw.launcher.startswith("cmake"):
         due = {"failed"}
-    if ("once" in habit or "if dirty" in habit) and others and seen.code:
-        # A poisoned process explains a failure, in a run that stays red.
+    is_explained = (others or _is_dark(draw, script)) and seen.code
+    if ("once" in habit or "if dirty" in habit) and is_explained:
+        # By a poisoned process or a failure of the binary, in a run that stays red.
         due.add("passed")
     return due
+
+
+def _is_dark(draw, script):
+    """Only the exit code tells of a batch's later cases."""
+    return draw.main == "writes no report" and "closes descriptors" in script.values()
 
 
 def _is_hidden(habit, test):
@@ -133,7 +140,9 @@ def try_draw(draw, folder):
     for script in draw.scripts:
         seen = observe(draw, script, folder)
         found += objections(draw, script, seen)
-        if earlier and script is draw.scripts[0] and earlier.code and not seen.code:
+        # Left to itself, a new Catch2 runs its cases in random order.
+        is_same = script is draw.scripts[0] and not (draw.is_whole and draw.framework == "catch2")
+        if earlier and is_same and earlier.code and not seen.code:
             found.append("history has turned it green")
         earlier = seen
     if draw.shape == "one-case":
