@@ -127,6 +127,11 @@ def test_nor_does_it_hide_a_later_exit_of_a_program_without_a_report(proctor, pu
     assert (run.statuses["A.forks"], run.statuses["A.exits"]) == ("passed", "failed")
 
 
+def test_a_child_that_runs_on_and_dies_gets_no_case_blamed(proctor, puppet):
+    binary = puppet(["A.forks fork", "A.b", "B.a if=child crash"])
+    assert proctor.run(binary, "-j1").statuses == dict.fromkeys(["A.forks", "A.b", "B.a"], "passed")
+
+
 def test_a_skip_code_skips_a_whole_entry_only_before_its_cases(proctor, puppet, tree):
     scripts = {
         "skipped/main": ["A.a", "@start exit=77"],

@@ -14,7 +14,7 @@ LOST_CONNECTION = b"stream_result_to: failed to stream to"
 NO_CONNECTION = b"Send() can be called only when there is a connection"
 
 NO_REPORT = re.compile(rb'Unable to open file "[^"\n]*\.report"')
-FORKED = "a forked child ran on to the end of the cases"
+FORKED = "a forked child ran on through the cases"
 CLOSING = b"[==========] "
 FAILED_OUTSIDE = re.compile(rb"(?:\x1b\[m)?(\d+) tests? from .*\n 0 FAILED TESTS\n", re.DOTALL)
 
@@ -42,8 +42,9 @@ class Evidence(EventParser):
     ) -> Trace:
         if seen.forked:
             return written or Trace(True, gap=FORKED)
-        if self.forked and written is None:
-            return Trace(True, passed=events.passed, gap=FORKED)
+        if self.forked:
+            own = written if events.passed is not None else None
+            return own or Trace(True, passed=events.passed, gap=FORKED)
         if written is None:
             return _unconfirmed(events, seen, output)
         if events.passed is None or (events.passed and not events.cases):

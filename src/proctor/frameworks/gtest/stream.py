@@ -29,7 +29,8 @@ class EventParser(Reader):
     def __init__(self) -> None:
         super().__init__()
         self.forked = False
-        """A case ended after the program had, so that ending was a forked child's."""
+        """The events go back over old ground, so some were a forked child's."""
+        self._suites_of_round: set[str] = set()
         self._has_failed = False
         self._unfinished = b""
         self._prefix = "."
@@ -92,6 +93,8 @@ class EventParser(Reader):
             self._start_suite(fields.removeprefix("name="))
         elif event == "event=TestCaseEnd":
             self._end_suite(fields.startswith("passed=1"))
+        elif event == "event=TestIterationStart":
+            self._suites_of_round.clear()
         elif event == "event=TestProgramStart":
             self.trace.started = True
         elif event == "event=TestProgramEnd":
@@ -144,6 +147,8 @@ class EventParser(Reader):
 
     def _start_suite(self, name: str) -> None:
         self.steps += 1
+        self.forked |= name in self._suites_of_round
+        self._suites_of_round.add(name)
         self._prefix = name + "."
         self._suite_message, self._suite_asserted = "", False
         self.trace.open_suite = name
