@@ -1,11 +1,17 @@
 """What makes a run red though no test failed, and what ends it early."""
 
+import time
 from collections import Counter
 from datetime import datetime, timedelta, timezone
 
 import pytest
 
 from harness import ROOMY_LIMIT
+from proctor.model import test as model
+from proctor.running.stopping import longest_batch
+from proctor.scheduling import sizing
+from proctor.scheduling.pools import Pool
+from proctor.settings.parts import Execution
 
 
 def test_a_run_of_skips_is_green_but_has_not_passed(proctor, puppet, tmp_path):
@@ -90,3 +96,12 @@ def test_a_stop_time_that_has_passed_is_tomorrows(proctor, puppet):
     binary, past = puppet(["A.one"]), datetime.now() - timedelta(minutes=2)
     assert proctor.run(binary, "--stop-time", f"{past:%H:%M}").code == 0
     assert "not a time of day" in proctor.run(binary, "--stop-time", "25:00").stderr
+
+
+def test_batches_are_cut_to_end_before_the_deadline():
+    recipe = model.Recipe(model.Command(("program",)))
+    cases = [model.Test(f"c{n}", f"c{n}", "s", "s", recipe, f"c{n}") for n in range(50)]
+    longest = longest_batch(Execution(deadline=time.time() + 40))
+    pool = Pool({case.id: 1.0 for case in cases}, 0.01, longest)
+    pool.add(cases)
+    assert 1 < len(sizing.cut(pool, 1, [], pool.seconds, 0)) <= 10

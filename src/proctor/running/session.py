@@ -34,6 +34,7 @@ from proctor.running.head_start import HeadStart
 from proctor.running.jobs import JobMaker
 from proctor.running.recorder import Recorder
 from proctor.running.relisting import Relisting
+from proctor.running.stopping import longest_batch
 from proctor.scheduling.capacity import Capacity
 from proctor.scheduling.scheduler import Advice, Scheduler
 from proctor.settings.parts import Settings
@@ -162,7 +163,7 @@ class Session:
             scheduler = Scheduler(
                 [*tests, *listings],
                 capacity,
-                Advice(memory.durations, memory.failed, ground.startups()),
+                Advice(memory.durations, memory.failed, ground.startups(), longest_batch(asked)),
                 breaks=breaks,
                 hurries_rechecks=asked.counts_failures,
             )

@@ -2,6 +2,7 @@
 
 from collections import deque
 from collections.abc import Mapping
+from math import inf
 from operator import attrgetter
 
 from proctor.model.test import Test
@@ -24,8 +25,11 @@ def true_seconds(reported: float) -> float:
 class Pool:
     """Ready cases that may share processes."""
 
-    def __init__(self, durations: Mapping[str, float], startup: float) -> None:
+    def __init__(
+        self, durations: Mapping[str, float], startup: float, longest_batch: float = inf
+    ) -> None:
         self.startup = startup
+        self.longest_batch = longest_batch
         self._durations = durations
         self._waiting: dict[str, Test] = {}
         self._by_name: deque[Test] = deque()

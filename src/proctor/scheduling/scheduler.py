@@ -3,6 +3,7 @@
 from collections.abc import Hashable, Iterable, Mapping, Set
 from functools import cache
 from itertools import count, groupby
+from math import inf
 from operator import attrgetter
 
 from msgspec import Struct
@@ -29,6 +30,8 @@ class Advice(Struct, frozen=True):
     failed: Set[str] = frozenset()
     startups: Mapping[str, float] = {}
     """By the path of the program."""
+    longest_batch: float = inf
+    """Seconds, where the run has a deadline."""
 
 
 class Launch(Struct, eq=False):
@@ -264,7 +267,7 @@ class Scheduler:
         first = tests[0]
         if key not in self._pools:
             startup = self._advice.startups.get(first.recipe.program, USUAL_STARTUP)
-            self._pools[key] = Pool(self._advice.durations, startup)
+            self._pools[key] = Pool(self._advice.durations, startup, self._advice.longest_batch)
         self._pools[key].add(tests)
         self._push_pool(self._pools[key], first)
 

@@ -63,7 +63,7 @@ def cut(pool: Pool, width: int, busy: list[float], seconds: float, blind: int) -
 
 
 def _longest(pool: Pool) -> float:
-    return max(LONGEST_BATCH, WORK_FOR_A_STARTUP * pool.startup)
+    return max(min(LONGEST_BATCH, pool.longest_batch), WORK_FOR_A_STARTUP * pool.startup)
 
 
 def _fair_share(work: float, busy: list[float], idle: int) -> float:
