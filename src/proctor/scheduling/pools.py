@@ -2,16 +2,19 @@
 
 from collections import deque
 from collections.abc import Mapping
+from itertools import islice
 from math import inf
 from operator import attrgetter
 
 from proctor.model.test import Test
+from proctor.support import globs
 
 FIRST_DEAL = 32
 """The cases for a process that starts quickly, while nothing is known of their durations."""
 UNKNOWN_SECONDS = 1e6
 """A test that has never run may be the longest, so it starts first."""
 HEAVY_SHARE = 1 / 8
+FEWEST_TO_ROUND = 1000
 MISFITS_TO_SKIP = 50
 
 _ID = attrgetter("id")
@@ -106,6 +109,10 @@ class Pool:
     def neighbours(self, count: int) -> list[Test]:
         self._arrange()
         queue, waiting = self._by_name, self._waiting
+        if count > FEWEST_TO_ROUND and (latest := count * 9 // 8) < len(queue):
+            # A program tries each glob of its selection on every case that it has.
+            names = [test.case or "" for test in islice(queue, latest + 1)]
+            count = globs.widest_gap(names, count * 7 // 8, latest)
         chosen: list[Test] = []
         while queue and len(chosen) < count:
             if (test := queue.popleft()).id in waiting:

@@ -1,6 +1,7 @@
 """Whole-name globs, in which only `*` and `?` are special."""
 
 import re
+from bisect import bisect_left
 from collections.abc import Callable
 
 
@@ -26,3 +27,10 @@ def matcher(text: str) -> Callable[[str], bool]:
     wanted = any_of(":".join(part for part in parts if part[0] != "-") or "*")
     unwanted = any_of(":".join(part[1:] for part in parts if part[0] == "-"))
     return lambda name: name == text or (wanted(name) and not unwanted(name))
+
+
+def widest_gap(names: list[str], earliest: int, latest: int) -> int:
+    """Where sorted names differ the most, so that few globs tell the two sides apart."""
+    first, last = names[earliest - 1], names[latest]
+    shared = next((at for at, letter in enumerate(first) if letter != last[at]), len(first))
+    return bisect_left(names, last[: shared + 1], earliest, latest)

@@ -17,7 +17,7 @@ from msgspec.structs import replace
 
 from proctor.model.results import Shard
 from proctor.model.test import Role, Status, Test
-from proctor.support import messages
+from proctor.support import globs, messages
 
 # Up to this many tests are dealt one by one. More are dealt in blocks of neighbouring names,
 # which a few prefix globs can select.
@@ -170,15 +170,9 @@ def _blocks(ids: list[str], weights: dict[str, int], grain: int) -> Iterator[tup
     while start < len(ids):
         earliest = bisect_left(before, before[start] + grain // 2, start + 1)
         latest = max(earliest, bisect_left(before, before[start] + grain * 3 // 2, start + 1) - 1)
-        end = len(ids) if latest >= len(ids) else _widest_gap(ids, earliest, latest)
+        end = len(ids) if latest >= len(ids) else globs.widest_gap(ids, earliest, latest)
         yield before[end] - before[start], ids[start:end]
         start = end
-
-
-def _widest_gap(ids: list[str], earliest: int, latest: int) -> int:
-    first, last = ids[earliest - 1], ids[latest]
-    shared = next((at for at, letter in enumerate(first) if letter != last[at]), len(first))
-    return bisect_left(ids, last[: shared + 1], earliest, latest)
 
 
 def _deal(pieces: list[_Piece], weights: dict[str, int], count: int) -> list[set[str]]:
