@@ -124,14 +124,16 @@ def test_a_loaded_machine_gets_one_process_at_a_time(proctor, tree):
 
 def test_a_random_order_keeps_dependencies_and_can_be_repeated(newest, tree):
     names = [f"t{number}" for number in range(12)]
-    folder = tree(*map(logged, names), logged("last", DEPENDS=names))
+    folder = tree(*map(logged, names), logged("later", DEPENDS="t5"))
     NEWEST.run(folder, "--schedule-random")
     theirs = take_lines(folder / "order")
     seed = re.search(r"-seed (\d+)", newest.ours(folder, "--schedule-random").stdout)[1]
     ours = take_lines(folder / "order")
     for order in theirs, ours:
-        assert (sorted(order[:-1]), order[-1]) == (sorted(names), "last")
-        assert order[:-1] != names
+        assert order.index("t5") < order.index("later")
+        shuffled = [name for name in order if name != "later"]
+        assert sorted(shuffled) == sorted(names)
+        assert shuffled != names
     newest.ours(folder, "--schedule-random", "--schedule-random-seed", seed)
     assert take_lines(folder / "order") == ours
 
