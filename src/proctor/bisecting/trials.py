@@ -1,14 +1,14 @@
 """Running a case after a choice of the cases that came before it."""
 
-import shlex
 from pathlib import Path
 
 from proctor.bisecting.search import Cases
 from proctor.execution.executor import Executor
 from proctor.execution.jobs import Job
 from proctor.judging.findings import read
-from proctor.launchers.commands import command_line, selection_of
+from proctor.launchers.commands import selection_of
 from proctor.launchers.listing import framework_of, take_listing
+from proctor.launchers.shell import shell_line
 from proctor.model import test as model
 from proctor.model.errors import ProctorError
 from proctor.model.evidence import Outcome
@@ -57,13 +57,7 @@ class Trials:
         return status in FAILURES and status is not Status.NOT_RUN
 
     def shell_command(self, cases: Cases) -> str:
-        command = self._recipe.command
-        changes = dict(command.env)
-        words = [word for name, value in changes.items() if value is None for word in ("-u", name)]
-        words += [f"{name}={value}" for name, value in changes.items() if value is not None]
-        argv = command_line(self._tests(cases), self._listed)
-        line = shlex.join(["env", *words, *argv] if words else argv)
-        return f"(cd {shlex.quote(command.cwd or '.')} && {line})"
+        return shell_line(self._tests(cases), self._listed)
 
     def _tests(self, cases: Cases) -> list[Test]:
         """The suspect comes first, since a selection may not hold all."""
