@@ -72,3 +72,29 @@ def test_split_entries_of_a_tree_keep_their_declared_order(proctor, puppet, tree
     folder = tree(*(f"add_test({name} {binary} --gtest_filter={name}.*)" for name in "BCA"))
     assert proctor.run(folder, "--split").code == 0
     assert (binary.ran(), binary.processes()) == (["B.a", "C.a", "A.a"], 2)
+
+
+def test_a_limit_holds_in_the_set_up_of_its_own_suite(proctor, puppet, config):
+    binary = puppet(["@setup:B hang", "A.a", "B.a"])
+    run = proctor.run(config(binary, a="A.*", b={"test_filter": "B.*", "timeout": 2}), "--split")
+    assert run.statuses == {"A.a": "passed", "B.a": "timeout"}
+
+
+def test_a_slow_start_up_times_out_only_the_tests_with_less_time(proctor, puppet, config):
+    binary = puppet(["@setup sleep=2000", "A.a", "B.a"])
+    run = proctor.run(config(binary, a="A.*", b={"test_filter": "B.*", "timeout": 1}), "--split")
+    assert (run.statuses["A.a"], run.statuses["B.a"]) == ("passed", "timeout")
+
+
+def test_no_retry_mends_a_test_whose_cases_overrun_its_limit(proctor, puppet, config):
+    binary = puppet(["A.a", "B.a sleep=1200", "B.b sleep=1200"])
+    suite = config(binary, a="A.*", b={"test_filter": "B.*", "timeout": 2})
+    run = proctor.run(suite, "--split", "--retries", 1)
+    assert (run.code, run.statuses["B.b"]) == (1, "timeout")
+
+
+def test_an_override_that_makes_tests_alike_loses_no_case(proctor, puppet, config, tmp_path):
+    tests = {name: {"test_filter": "A.*", "env_variables": {"X": name}} for name in "xy"}
+    (tmp_path / "proctor.toml").write_text('[[override]]\nname = "A.*"\nenv = {X = "z"}')
+    run = proctor.run(config(puppet(["A.a", "A.b"]), **tests), "--split")
+    assert (run.code, run.report["summary"]["passed"]) == (0, 4)

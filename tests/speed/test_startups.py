@@ -67,3 +67,10 @@ def test_the_default_number_of_jobs_fits_the_memory(proctor, tmp_path, flags, jo
     run = subprocess.run([*command, *flags], cwd=tmp_path, env=env, capture_output=True, text=True)
     assert f"with {jobs} job" in run.stdout, run.stderr
     assert ("takes 0.2 GB to start" in run.stderr) == (jobs == 1)
+
+
+def test_a_program_that_cannot_run_twice_at_once_can_be_listed_first(proctor, puppet):
+    binary = puppet(["@start run=flock+-n+lock+sleep+1||kill+-9+$PPID", "A.a", "A.b"])
+    beside = proctor.run(binary, "-j1")
+    assert (beside.code, "--list-first" in beside.stdout) == (1, True)
+    assert proctor.run(binary, "-j1", "--list-first").code == 0

@@ -91,3 +91,17 @@ def test_a_test_starts_only_after_what_it_depends_on(proctor, puppet, tree, tmp_
     )
     assert proctor.run(folder, "-j2", "--warm", 2).code == 0
     assert pids_in(tmp_path / "order")[0] == "first"
+
+
+def test_in_declared_order_nothing_starts_before_a_script_has_ended(proctor, puppet, tree):
+    binary = puppet(["A.a"])
+    folder = tree(
+        f'add_test(generates sh -c "sleep 0.5; echo A.a fail > {binary}.cases")',
+        f"add_test(reads {binary} --gtest_filter=A.a)",
+    )
+    assert proctor.run(folder, "-j1", "--warm", 2).statuses["reads"] == "failed"
+
+
+def test_a_test_that_cannot_be_watched_is_not_started_early(proctor, puppet):
+    binary = puppet([f"A.{name} lose=descriptors sleep=100" for name in "abcd"])
+    assert proctor.run(binary, "-j2", "--isolate", "--warm", 4).code == 0

@@ -8,7 +8,6 @@ from ctest.oracle import entry
 from frameworks.builds import BUILDS
 
 from harness import AS_ROOT, PROCTOR, Puppet, clean_environment
-from proctor.judging.ladder import REFUSALS_FOR_PROOF
 
 CASES = ["A.a", "A.b", "B.a"]
 
@@ -45,12 +44,12 @@ def test_a_case_that_keeps_our_report_from_being_written(proctor, puppet, tree, 
     folder = tree(*one_case_entries(binary, ["A.skips", "A.loses"]), entry("whole", binary))
     run = proctor.run(folder, "-j1")
     assert run.statuses == {"A.skips": "skipped", "A.loses": "passed", "whole": "passed"}
-    if loss != "rights" or not AS_ROOT:
+    if loss != "rights":
         assert run.tests["A.loses"]["details"]["unwatched"]
 
 
 def test_a_main_that_refuses_our_flags_in_several_processes_at_once(proctor, tmp_path, tree):
-    script = ["a", "b", "c", f"@start first={REFUSALS_FOR_PROOF} exit=1"]
+    script = ["a", "b", "c", "@start if=watched exit=1"]
     binary = Puppet.create(tmp_path / "unit", script, BUILDS["catch2-debian"].program())
     run = proctor.run(tree(*(entry(case, binary, case) for case in "abc")), "-j3", "--isolate")
     assert run.statuses == dict.fromkeys("abc", "passed")

@@ -15,7 +15,7 @@ from proctor.support import messages
 if TYPE_CHECKING:
     from proctor.support.gpus import Gpus
 
-FILES_FOR_A_JOB = 6
+FILES_FOR_A_JOB = 9
 FILES_FOR_OURSELVES = 24
 
 
@@ -24,7 +24,7 @@ def local_node(name: str, jobs: int | None, jobs_per_gpu: int, gpus: Gpus | None
     cpus = tuple(sorted(os.sched_getaffinity(0)))
     if jobs is None and gpus:
         jobs = len(gpus.ids) * jobs_per_gpu
-    slots = _within_file_limit(jobs or usable_cores(len(cpus)))
+    slots = within_file_limit(jobs or usable_cores(len(cpus)))
     if gpus is None:
         return Node(name, slots, cpus, None, jobs_per_gpu)
     return Node(name, slots, cpus, gpus.ids, jobs_per_gpu, gpus.architectures)
@@ -38,7 +38,7 @@ def usable_cores(allowed: int) -> int:
     return allowed
 
 
-def _within_file_limit(jobs: int) -> int:
+def within_file_limit(jobs: int) -> int:
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     needed = FILES_FOR_OURSELVES + FILES_FOR_A_JOB * jobs
     if soft >= needed:

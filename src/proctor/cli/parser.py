@@ -145,6 +145,7 @@ def _execution(parser: argparse.ArgumentParser) -> None:
         help="job slots; 0 or no number is all usable cores")  # fmt: skip
     add("--warm", type=values.count, metavar="N",
         help="start up to N processes early, to wait before their first case")  # fmt: skip
+    add("--list-first", action="store_true", help="start no program while it is being listed")
     add("--isolate", action="store_true", help="a process for each case")
     add("--isolate-matching", metavar="REGEX", help="a process for each case that matches")
     add("--timeout", type=values.seconds, metavar="SECONDS", help="for each test; 0 is none")

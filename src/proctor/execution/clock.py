@@ -29,7 +29,7 @@ class Clock:
         return Stop.TIME_LIMIT, self.limit
 
     def step(self, now: float, case: str | None) -> None:
-        """A case or a suite has started or ended, and this one runs now."""
+        """A case or a suite has started or ended, and now this case runs, or this suite is open."""
         limit = self._job.limit
         if not self.startup:
             self.startup = now - self.started
@@ -53,7 +53,6 @@ class Clock:
     def _turn_to(self, case: str | None, now: float) -> None:
         if self._charged:
             self._budgets[self._charged] -= now - self.last_step
-        usual = self._job.limit
-        self.limit, self._charged = self._job.case_limits.get(case or "", (usual.own or 0.0, ""))
-        outside = inf if case in self._job.case_limits else usual.budget or inf
-        self._budget_deadline = now + self._budgets.get(self._charged, outside)
+        outside = self._job.limit.own or 0.0, ""
+        self.limit, self._charged = self._job.case_limits.get(case or "", outside)
+        self._budget_deadline = now + self._budgets.get(self._charged, inf)

@@ -107,8 +107,9 @@ class Executor:
             return RankWatcher(job, command, mpi, self._folder / "ranks" / str(job.number))
         if self._scratch is None:
             self._scratch = Path(tempfile.mkdtemp(prefix="proctor-"))
+            self._scratch.chmod(0o711 if os.geteuid() == 0 else 0o700)
             guard.at_exit.append(partial(shutil.rmtree, self._scratch, ignore_errors=True))
-        return ProcessWatcher(job, command, self._scratch / str(job.number), self.loop)
+        return ProcessWatcher(job, command, self._scratch / os.urandom(12).hex(), self.loop)
 
     def _launch(self, job: Job, command: Command, watcher: Watcher | None) -> None:
         _, spawner, strays = self._services

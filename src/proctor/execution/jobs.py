@@ -32,7 +32,7 @@ class Job(Struct, omit_defaults=True):
     keeps_children: bool = False
     """Its children live on until `release`."""
     case_limits: dict[str, CaseLimit] = {}
-    """Where they differ. `limit` then holds only outside these cases."""
+    """Where they differ. A suite has its name and a dot. `limit` then holds only outside these."""
     budgets: dict[str, float] = {}
     is_held: bool = False
     """It waits before its first case until `admit`, and its time counts from then."""

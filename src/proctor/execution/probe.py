@@ -1,6 +1,7 @@
 """Reading one process's evidence from the files of its witness, as it grows."""
 
 from contextlib import suppress
+from copy import copy
 from functools import partial
 
 from proctor.frameworks.base import Framework
@@ -18,10 +19,12 @@ class Probe:
         self._file: str | None = None
         self._offset = 0
         self._frozen = False
+        self._reports = 0
 
     def follow(self, seen: Testimony) -> None:
         if self._frozen:
             return
+        self._reports = len(seen.reports)
         if seen.events != self._file:
             self.reader, self._file, self._offset = self._new_reader(), seen.events, 0
         if self._file:
@@ -37,4 +40,7 @@ class Probe:
 
     def finish(self, seen: Testimony, last_output: bytes) -> Trace:
         self.follow(seen)
+        if self._frozen:
+            seen = copy(seen)
+            seen.reports = seen.reports[: self._reports]
         return self.reader.finish(seen, last_output)

@@ -77,7 +77,8 @@ class Supervised:
         if self.watcher:
             activity.unsettled = self.watcher.unsettled()
         if self.watcher and self._steps and self.job.limit_each_case:
-            activity.case, activity.ended = self.watcher.position()
+            trace = self.watcher.slowest()
+            activity.case, activity.ended = trace.running, len(trace.cases)
             activity.seconds = now - self._clock.last_step
         return activity
 
@@ -171,7 +172,8 @@ class Supervised:
             self.watcher.follow()
             if self.watcher.steps != self._steps:
                 self._steps = self.watcher.steps
-                self._clock.step(now, self.watcher.position()[0])
+                trace = self.watcher.slowest()
+                self._clock.step(now, trace.running or f"{trace.open_suite}.")
 
     def _decide_to_stop(self, why: Stop, now: float) -> None:
         self.outcome.stop = why

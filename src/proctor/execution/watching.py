@@ -44,11 +44,9 @@ class Watcher(ABC):
         """Of the slowest rank."""
         return min((probe.reader.steps for probe in self._probes.values()), default=0)
 
-    def position(self) -> tuple[str | None, int]:
-        """The running case, and how many have ended."""
+    def slowest(self) -> Trace:
         traces = [probe.reader.trace for probe in self._probes.values()]
-        last = min(traces, key=lambda trace: len(trace.cases), default=None)
-        return (last.running, len(last.cases)) if last else (None, 0)
+        return min(traces, key=lambda trace: len(trace.cases), default=Trace())
 
     def unsettled(self) -> list[CaseRun]:
         return [case for probe in self._probes.values() for case in probe.reader.unsettled()]
@@ -100,6 +98,9 @@ class ProcessWatcher(Watcher):
         """`scratch` is a path of the job's own that only this user can reach."""
         super().__init__(job, command)
         scratch.mkdir()
+        if os.geteuid() == 0:
+            # The program may give up its rights, so the folder is hidden by its name instead.
+            scratch.chmod(0o733)
         self._scratch, self._loop = scratch, loop
         self._witness = Witness(str(scratch / "process"), self._program, holds=job.is_held)
         command, variables = self._observed(command, len(command.env))

@@ -7,18 +7,26 @@ from proctor.judging.verdicts import Verdict
 from proctor.model.test import Obstacle, Status, Test
 from proctor.model.work import Batch, Purpose
 
+LEAST_SECONDS = 0.001
+
 
 class Budgets:
     def __init__(self) -> None:
         self._spent: dict[str, float] = defaultdict(float)
         self._exhausted: set[str] = set()
+        self._uncharged: set[str] = set()
+        """Ids of the cases whose next run counts in place of their first."""
 
-    def left(self, test: Test) -> float | None:
-        """None if it has no budget."""
+    def left(self, test: Test, purpose: Purpose) -> float:
+        """0 if it has no budget. A rerun is not charged, and so has all of it."""
         budget = test.recipe.limit.budget
-        if not budget:
-            return None
-        return 0.0 if test.entry in self._exhausted else budget - self._spent[test.entry]
+        if budget and (purpose is Purpose.FIRST_RUN or test.id in self._uncharged):
+            return max(budget - self._spent[test.entry], LEAST_SECONDS)
+        return budget
+
+    def recall(self, test: Test, seconds: float) -> None:
+        """A case of the interrupted run."""
+        self._spent[test.entry] += seconds
 
     def spent(self, batch: Batch) -> dict[str, tuple[Test, Obstacle]]:
         """By id, the tests whose entries have no time left."""
@@ -30,11 +38,15 @@ class Budgets:
         )
 
     def account(self, batch: Batch, findings: list[Finding], has_run_out: bool) -> None:
+        is_first_run, uncharged = batch.purpose is Purpose.FIRST_RUN, self._uncharged
+        due = {one.test.id for one in findings if is_first_run or one.test.id in uncharged}
         if batch.is_mixed:
             # What went wrong after the cases of other entries is not yet known to be its own doing.
             findings = [one for one in findings if one.kind not in (Kind.SUSPECT, Kind.VICTIM)]
-        if batch.purpose is Purpose.FIRST_RUN:
-            self._charge([one for one in findings if one.test.recipe.limit.budget])
+        charged = [one for one in findings if one.test.id in due]
+        uncharged |= due
+        uncharged.difference_update(one.test.id for one in charged)
+        self._charge([one for one in charged if one.test.recipe.limit.budget])
         if has_run_out and not batch.is_mixed:
             self._exhausted.add(batch.first.entry)
         for finding in findings if has_run_out else ():

@@ -5,6 +5,7 @@ from collections.abc import Hashable, Iterable, Mapping, Sequence
 
 from msgspec.structs import replace
 
+from proctor.judging import limits
 from proctor.judging.attempts import Next
 from proctor.judging.budgets import Budgets
 from proctor.judging.findings import Finding, Findings, Kind, as_seen, cases_decide, read
@@ -96,7 +97,15 @@ class Judge:
             if disturbed is None:
                 return self._decided()
             outcome = disturbed
+        if spared := limits.spared(batch, outcome):
+            self._queue(spared, batch.purpose)
+            ids = {one.id for one in spared}
+            batch = replace(batch, tests=[one for one in batch.tests if one.id not in ids])
+            test = batch.first
         findings = read(batch, outcome)
+        if outcome.ranks:
+            limits.blame_overrun(findings, outcome)
+            self._rechecks.excuse_skips(batch.tests, outcome.ranks)
         self._ledger.decision.seen = findings.cases
         add_remarks(findings, outcome, self._ledger.decision.warnings, test)
         has_strangers = findings.strangers and outcome.stop not in RESTARTS

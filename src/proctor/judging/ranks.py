@@ -27,12 +27,14 @@ def combine(ranks: list[Rank]) -> Trace:
         for case in _with_suite_faults(rank.trace):
             runs[case.name].append((rank.number, case))
     unfinished = {rank.number for rank in ranks if rank.trace.passed is None}
+    # A rank that was stopped because another had died lacks nothing that we need.
+    witnesses = [rank for rank in ranks if rank.code] or ranks
     trace = Trace(
         started=any(one.started for one in traces),
         setup_message=next((t.setup_message for t in traces if t.setup_message is not None), None),
         teardown_message=next(filter(None, (one.teardown_message for one in traces)), None),
         passed=None if unfinished else all(one.passed for one in traces),
-        gap=next(filter(None, (one.gap for one in traces)), None),
+        gap=next(filter(None, (rank.trace.gap for rank in witnesses)), None),
         disturbance=next(filter(None, (one.disturbance for one in traces)), None),
     )
     if unfinished:

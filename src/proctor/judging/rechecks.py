@@ -7,6 +7,7 @@ from proctor.judging.findings import Kind
 from proctor.judging.ledger import Ledger
 from proctor.judging.order import Doubt, Proof
 from proctor.judging.strangers import Strangers
+from proctor.model.evidence import Ending, Rank
 from proctor.model.results import Result, amended
 from proctor.model.test import FAILURES, GREEN, Status, Test
 from proctor.model.work import Batch, Purpose
@@ -79,6 +80,15 @@ class Rechecks:
         else:
             self._pursue(proof)
         return Next.ALONE
+
+    def excuse_skips(self, tests: list[Test], ranks: list[Rank]) -> None:
+        """A case that skips on some ranks passes, though it was unclear on them before."""
+        runs = (case for rank in ranks for case in rank.trace.cases) if self.doubts else ()
+        skipped = {case.name for case in runs if case.ending is Ending.SKIPPED}
+        for test in tests if skipped else ():
+            doubt = self.doubts.get(test.id)
+            if doubt and doubt.kind is not Kind.SUSPECT and test.case in skipped:
+                del self.doubts[test.id]
 
     def end(self, test: Test, result: Result) -> None:
         """No retry applies."""

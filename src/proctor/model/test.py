@@ -3,6 +3,7 @@
 from collections.abc import Container
 from enum import Enum, IntEnum
 from functools import cache
+from math import inf
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -145,6 +146,10 @@ class Limit(Struct, frozen=True):
     grace: float = 1.0
     budget: float = 0.0
     """For the cases of a split entry: the limit on their total time."""
+
+    @property
+    def shortest(self) -> float:
+        return min(self.own or inf, self.budget or inf)
 
 
 class Watch(IntEnum):

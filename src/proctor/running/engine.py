@@ -15,6 +15,7 @@ from proctor.model.evidence import Activity, Outcome, Stop
 from proctor.model.results import Process
 from proctor.model.test import NO_RULES, USUAL_POLICY, Obstacle, Role, Status, Test
 from proctor.model.work import Batch, ListCases, Purpose, Work
+from proctor.planning.sharing import can_wait
 from proctor.reports.console import Running
 from proctor.running import artifacts
 from proctor.running.fixtures import Fixtures
@@ -132,7 +133,7 @@ class Engine:
                 return
             elif launch := self._scheduler.next(self._clock()):
                 self._admit(launch) if launch in self._held else self._start(launch)
-            elif self._warm and (early := self._scheduler.next_early(self._clock(), self._warm)):
+            elif self._warm and (early := self._next_early()):
                 self._start(early, is_held=True)
             else:
                 return
@@ -142,6 +143,12 @@ class Engine:
             return False
         running = sum(one.launch not in self._held for one in self._flights.values())
         return not self._load.has_room(running, self._clock())
+
+    def _next_early(self) -> Launch | None:
+        def may_wait(test: Test) -> bool:
+            return can_wait(test) and bool(self._judge.watch_for(test))
+
+        return self._scheduler.next_early(self._clock(), self._warm, may_wait)
 
     def _admit(self, launch: Launch) -> None:
         flight, now = self._held.pop(launch), self._clock()
@@ -236,6 +243,8 @@ class Engine:
 
     def _collect(self, flight: _Flight, batch: Batch, outcome: Outcome) -> None:
         self._recorder.console.unfollow(outcome.number)
+        if outcome.code and not (outcome.stop or outcome.startup or outcome.cases_run):
+            self._warn_of_overlap(batch)
         if outcome.startup:
             self._recorder.startups[batch.first.recipe.program] = outcome.startup
         outcome.node = flight.launch.grant.claims[0].node or None
@@ -244,6 +253,13 @@ class Engine:
         if (spec := artifacts.generated_spec(batch.first, outcome)) is not None:
             self._scheduler.capacity.set_spec(spec)
             self._scheduler.reconsider()
+
+    def _warn_of_overlap(self, batch: Batch) -> None:
+        if batch.is_implied or self._relisting.overlaps(batch.first):
+            self._recorder.state.run.warnings.append(
+                f"{batch.first.recipe.program} failed as it started, perhaps while proctor was "
+                "listing its cases. If it cannot run twice at once, give -j1 --list-first"
+            )
 
     def _reconcile(self, work: ListCases, outcome: Outcome) -> None:
         if outcome.stop is Stop.NODE_LOST:

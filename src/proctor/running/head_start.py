@@ -41,7 +41,13 @@ class HeadStart:
         settings, tests = self._settings, [test for target in targets for test in target.tests]
         asked = settings.execution
         is_narrowed = changed(settings.selection).keys() - {"shard", "split"}
-        is_special = asked.isolate or asked.resume or asked.coverage_report or asked.schedule_random
+        is_special = (
+            asked.list_first
+            or asked.isolate
+            or asked.resume
+            or asked.coverage_report
+            or asked.schedule_random
+        )
         if [test.role for test in tests] != [Role.PROGRAM] or is_narrowed or is_special:
             return
         jobs = jobs_wanted(targets, settings.resources)
@@ -83,6 +89,8 @@ class HeadStart:
         width = capacity.width(recipe.needs)
         total = count * (ceil(width / BLIND_SHARE) if width > 1 else 1)
         self.executor = self.executor or Executor(self._folder)
+        if self._gpus:
+            capacity.acquire(recipe.needs)  # The listing has the first devices.
         for place in range(index - 1, total, count)[: self._how_many(width, listing)]:
             nth, grant = used.every_nth(place, total), capacity.acquire(recipe.needs)
             if nth is None or grant is None:

@@ -1,7 +1,9 @@
 """Turning a batch into the job that runs it."""
 
 import os
+from collections import defaultdict
 from collections.abc import Callable
+from math import inf
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -11,7 +13,7 @@ from proctor.judging.judge import Judge
 from proctor.launchers.commands import selection_of
 from proctor.launchers.listing import framework_of
 from proctor.model.test import NO_LINKS, Environment, Limit, Recipe, Test
-from proctor.model.work import Batch, Purpose
+from proctor.model.work import Batch
 from proctor.scheduling.capacity import Claim
 
 
@@ -58,23 +60,30 @@ class JobMaker(Struct):
         return job, surplus
 
     def _limit_each(self, job: Job, batch: Batch) -> None:
-        limits = {test.case or "": (self._limit(batch, test), test.entry) for test in batch.tests}
-        for case, (limit, entry) in limits.items():
-            job.case_limits[case] = CaseLimit(limit.own or 0.0, entry if limit.budget else "")
+        suites: dict[str, list[Test]] = defaultdict(list)
+        for test in batch.tests:
+            limit = self._limit(batch, test)
+            job.case_limits[test.case or ""] = _case_limit(limit, test)
+            suites[(test.case or "").rpartition(".")[0] + "."].append(test)
             if limit.budget:
-                job.budgets[entry] = limit.budget
-        usual = [test.recipe.limit for test in batch.tests]
-        own, budget = _longest([one.own for one in usual]), _longest([one.budget for one in usual])
-        job.limit = replace(job.limit, own=own, budget=budget)
-        job.recipe = replace(job.recipe, limit=job.limit)
-        seconds = own or budget
-        patient = CaseLimit(max(seconds, batch.patience) if seconds else 0.0, "")
-        job.case_limits |= dict.fromkeys(batch.prelude, patient)
+                job.budgets[test.entry] = limit.budget
+        for suite, members in suites.items():
+            is_shared = any(test.entry != members[0].entry for test in members)
+            limit = members[0].recipe.limit
+            own = CaseLimit(_longest(members), "") if is_shared else _case_limit(limit, members[0])
+            job.case_limits.setdefault(suite, own)
+        job.limit = replace(job.limit, own=_longest(batch.tests), budget=0.0)
+        seconds = job.limit.own and max(job.limit.own, batch.patience)
+        job.case_limits |= dict.fromkeys(batch.prelude, CaseLimit(seconds or 0.0, ""))
+        # The start-up is every test's, so the shortest limit holds for it.
+        shortest = min(test.recipe.limit.shortest for test in batch.tests)
+        startup = replace(job.limit, budget=0.0 if shortest == inf else shortest)
+        job.recipe = replace(job.recipe, limit=startup)
 
     def _limit(self, batch: Batch, test: Test) -> Limit:
         limit = test.recipe.limit
-        if limit.budget and batch.purpose is Purpose.FIRST_RUN:
-            limit = replace(limit, budget=self.judge.budgets.left(test))
+        if limit.budget:
+            limit = replace(limit, budget=self.judge.budgets.left(test, batch.purpose))
         if batch.limit and (not limit.own or batch.limit < limit.own):
             limit = replace(limit, own=batch.limit, includes_startup=False)
         return limit
@@ -99,5 +108,10 @@ def _is_uniform(tests: list[Test]) -> bool:
     )
 
 
-def _longest(limits: list[float | None]) -> float:
-    return max(filter(None, limits)) if all(limits) else 0.0
+def _case_limit(limit: Limit, test: Test) -> CaseLimit:
+    return CaseLimit(limit.own or 0.0, test.entry if limit.budget else "")
+
+
+def _longest(tests: list[Test]) -> float:
+    """Of those that have a limit."""
+    return max({test.recipe.limit.shortest for test in tests} - {inf}, default=0.0)

@@ -38,6 +38,10 @@ class Relisting:
             for needs in [Needs(self._slots, gpus=entry.recipe.needs.gpus)]
         ]
 
+    def overlaps(self, test: Test) -> bool:
+        """Its listing takes no job slot."""
+        return not self._slots and test.entry in self._plan.stale
+
     def entries_of(self, task: Test) -> list[str]:
         return [entry.id for entry in self._groups[task.entry]]
 

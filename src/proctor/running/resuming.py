@@ -59,6 +59,9 @@ def take_up(tests: list[Test], recorder: Recorder, judge: Judge) -> list[Test]:
     state = recorder.state
     earlier = {suspicion.id: suspicion.earlier for suspicion in state.suspicions}
     recorder.take(judge.recall(state.results.values(), list(_open_failures(state, tests)), earlier))
+    for test in tests:
+        if test.recipe.limit.budget and test.id in state.results:
+            judge.budgets.recall(test, state.results[test.id].duration)
     unfinished = [test for test in tests if test.id not in state.results]
     done = len(tests) - len(unfinished)
     recorder.console.note(f"Resuming {state.run.folder}: {done:,} of its tests have their verdicts")

@@ -5,10 +5,12 @@ import time
 from collections.abc import Callable
 from contextlib import closing
 
+from msgspec.structs import replace
+
 from proctor import __version__
 from proctor.backends.base import Backend
 from proctor.backends.local import LocalBackend
-from proctor.backends.machine import usable_cores
+from proctor.backends.machine import usable_cores, within_file_limit
 from proctor.backends.memory import within_memory
 from proctor.execution import guard
 from proctor.execution.executor import Executor
@@ -84,7 +86,8 @@ class Session:
             self._head_start.arrange(
                 self._targets, ground.planner.listings, bool(ground.memory.durations)
             )
-            plan = ground.plan(self._prepare, relists=not self._settings.execution.resume)
+            asked = self._settings.execution
+            plan = ground.plan(self._prepare, relists=not (asked.resume or asked.list_first))
             if self._past:
                 resuming.check_unchanged(self._past, plan.tests)
         except ProctorError:
@@ -174,6 +177,10 @@ class Session:
                 recorder, ground.resolve,
             )  # fmt: skip
             info.duration = time.monotonic() - self._epoch
+            if asked.warm and not spans_nodes:
+                asked = replace(
+                    asked, warm=within_file_limit(capacity.slots + asked.warm) - capacity.slots
+                )
             engine = Engine(parts, asked)
             engine.adopt(
                 self._head_start.adopted(tests, planner.listings, scheduler), self._head_start.jobs

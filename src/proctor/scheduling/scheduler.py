@@ -1,6 +1,6 @@
 """Chooses the next process to start: wide and long tests first, in as few processes as will do."""
 
-from collections.abc import Hashable, Iterable, Mapping, Set
+from collections.abc import Callable, Hashable, Iterable, Mapping, Set
 from functools import cache
 from itertools import count, groupby
 from math import inf
@@ -11,7 +11,6 @@ from msgspec import Struct
 from proctor.model.test import ALL_GPUS, Obstacle, Role, Status, Test
 from proctor.model.work import Batch, ListCases, Purpose, Work, group_of
 from proctor.planning.order import serial_order
-from proctor.planning.sharing import can_wait
 from proctor.scheduling import sizing
 from proctor.scheduling.capacity import Capacity, Grant
 from proctor.scheduling.dependencies import Dependencies
@@ -97,13 +96,13 @@ class Scheduler:
 
     def take_blocked(self) -> list[tuple[Test, Obstacle]]:
         """Tests whose turn has come and which cannot start. They too must be `finish`ed."""
+        if self._turns.waiting:
+            self._take_turns()
         blocked, self._blocked = self._blocked, []
         return blocked
 
     def next(self, now: float) -> Launch | None:
-        """It may be one that `next_early` has given before."""
-        if self._turns.waiting:
-            self._take_turns()
+        """It may be one that `next_early` has given before. Call `take_blocked` first."""
         capacity, is_full = self.capacity, self.capacity.is_full
         candidates: list[tuple[Queued, Launch | None]] = [(q, None) for q in self._lanes.heads()]
         if self._early:
@@ -122,10 +121,13 @@ class Scheduler:
             reserved.update(capacity.to_reserve(needs))
         return None
 
-    def next_early(self, now: float, most: int) -> Launch | None:
+    def next_early(self, now: float, most: int, may_wait: Callable[[Test], bool]) -> Launch | None:
         """The first of the queue, to be started now and to wait for its turn."""
         queued = self._lanes.first() if len(self._early) < most else None
-        if queued is None or not (_is_first_run(queued.work) and can_wait(queued.first)):
+        if queued is None or not (_is_first_run(queued.work) and may_wait(queued.first)):
+            return None
+        # In declared order, a script may be making what the later tests read as they start.
+        if self._in_order and not all(may_wait(launch.work.first) for launch in self._running):
             return None
         if (grant := self._lookahead.place(queued.first.recipe.needs)) is None:
             return None

@@ -75,6 +75,7 @@ class Execution(Struct, frozen=True, kw_only=True):
     timeout: float | None = None
     retries: int | None = None
     warm: int = 0
+    list_first: bool = False
     repeat: tuple[str, int] | None = None
     fail_fast: bool = False
     fail_on_flaky: bool = False

@@ -32,6 +32,7 @@ class Gate:
         """Put a new file in its place, and let the writers into the old one."""
         lease: int | None
         lease = os.open(self.path + ".new", os.O_RDONLY | os.O_CREAT, 0o600)
+        _admit_others(self.path + ".new")
         try:
             # A signal that wakes the caller's loop anyway.
             fcntl.fcntl(lease, fcntl.F_SETSIG, signal.SIGCHLD)
@@ -59,6 +60,7 @@ class Hold:
         self.path = path
         self._reader: int | None = None
         os.mkfifo(path, 0o600)
+        _admit_others(path)
 
     def lift(self) -> None:
         self._reader = os.open(self.path, os.O_RDONLY | os.O_NONBLOCK)
@@ -91,3 +93,9 @@ def who_waits(root: int) -> list[int] | None:
         if time.monotonic() > deadline:
             return None
         time.sleep(0.0001)
+
+
+def _admit_others(path: str) -> None:
+    """Where others cannot list its folder, and a program that root starts may change its user."""
+    if os.geteuid() == 0 and not os.stat(os.path.dirname(path)).st_mode & 0o044:
+        os.chmod(path, 0o622)

@@ -182,7 +182,9 @@ def _spawn(argv: list[str], env: dict[str, str], group: int) -> int:
     if pid == 0:
         try:
             prctl(PR_SET_PDEATHSIG, int(signal.SIGKILL), 0, 0, 0)
-            os.setpgid(0, group)
+            # The group is gone if the launcher has killed it, and then the keeper ends this rank.
+            with suppress(PermissionError):
+                os.setpgid(0, group)
             for number in (signal.SIGPIPE, signal.SIGXFSZ):
                 signal.signal(number, signal.SIG_DFL)
             with suppress(FileNotFoundError):
