@@ -141,3 +141,53 @@ def test_a_pass_says_nothing_of_a_file_that_changed_after_it(proctor, program, t
     assert selected(proctor, folder) == {"reads", "edits"}
     proctor.run(folder, "--changed")
     assert selected(proctor, folder) == {"edits"}
+
+
+@pytest.mark.parametrize(("passing", "failing"), [([], ["--split"]), (["--split"], [])])
+def test_a_failure_counts_whether_its_entry_ran_whole_or_split(
+    proctor, puppet, tree, passing, failing
+):
+    binary = puppet(["A.one"])
+    folder = tree(f"add_test(all {binary})", f"add_test(other {puppet(['B.one'], 'other')})")
+    assert proctor.run(folder, *passing).code == 0
+    binary.rewrite(["A.one fail"])
+    assert proctor.run(folder, *failing).code == 1
+    assert list(proctor.run(folder, "--changed", *passing).statuses.values()) == ["failed"]
+    binary.rewrite(["A.one"])
+    proctor.run(folder, *passing)
+    assert selected(proctor, folder, *passing) == set()
+
+
+def test_one_part_of_a_driver_is_no_pass_of_the_whole(proctor, puppet, tree, toml, tmp_path):
+    (tmp_path / "drive.sh").write_text(str(puppet(["A.good", "A.bad fail"])))
+    folder = tree("add_test(driver sh ../drive.sh)")
+    toml('[[override]]\nname = "driver"\ndriver = true\ninputs = []')
+    assert proctor.run(folder, "--shard", "1/2").code == 0
+    assert proctor.run(folder, "--changed").statuses == {"driver": "failed"}
+
+
+def test_files_within_words_and_behind_links(proctor, program, tree, toml, tmp_path):
+    plain, data = program("plain"), tmp_path / "store" / "data"
+    data.parent.mkdir()
+    data.write_text("1")
+    (tmp_path / "tables").mkdir()
+    (tmp_path / "tables" / "more").symlink_to(data.parent)
+    (tmp_path / "tables" / "circle").symlink_to(".")
+    folder = tree(
+        f"add_test(listed {plain} --files=none,{data})",
+        f'add_test(shell sh -c "{plain} <{data}")',
+        *(f"add_test({name} {plain})" for name in ("variable", "linked", "apart")),
+        f"set_tests_properties(variable PROPERTIES ENVIRONMENT OPTIONS=fast=1:rules={data})",
+    )
+    toml("""
+        [[override]]
+        name = "shell"
+        inputs = []
+        [[override]]
+        name = "linked"
+        inputs = "tables"
+    """)
+    proctor.run(folder)
+    assert selected(proctor, folder) == set()
+    data.write_text("2")
+    assert selected(proctor, folder) == {"listed", "shell", "variable", "linked"}

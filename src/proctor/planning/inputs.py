@@ -14,6 +14,8 @@ from proctor.planning.overriding import Applied
 from proctor.settings.overrides import Override, each
 
 ELF = b"\x7fELF"
+SEPARATORS = r"\s=,;@<|&()'\""
+"""Around the paths in a list, or in a line for a shell."""
 TOOL_FOLDERS = ("/bin", "/sbin", "/usr/bin", "/usr/sbin", "/usr/local/bin")
 INTERPRETERS = (
     r"(python|pypy|perl|ruby|lua|luajit|tclsh|node|java|julia|Rscript|dotnet|pwsh|(ba|da|z|k|c)?sh"
@@ -86,11 +88,23 @@ def matches(override: Override, pattern: str) -> list[str]:
     import glob
 
     found = []
-    for match in glob.glob(pattern, root_dir=override.folder, recursive=True):
+    seen: set[str] = set()
+    for match in sorted(glob.glob(pattern, root_dir=override.folder, recursive=True)):
         path = os.path.join(override.folder, match)
         found.append(path)
-        found += (os.path.join(top, name) for top, _, names in os.walk(path) for name in names)
+        found += _files_below(path, seen)
     return sorted(filter(os.path.isfile, set(found)))
+
+
+def _files_below(folder: str, seen: set[str]) -> Iterator[str]:
+    """Links are followed, but to each folder only once."""
+    for top, folders, names in os.walk(folder, followlinks=True):
+        folders.sort()
+        if (real := os.path.realpath(top)) in seen:
+            folders.clear()
+        else:
+            seen.add(real)
+            yield from (os.path.join(top, name) for name in names)
 
 
 def _words(recipe: Recipe) -> Iterator[str]:
@@ -98,8 +112,13 @@ def _words(recipe: Recipe) -> Iterator[str]:
     launchers = [one for one in command.launchers if one is not command.mpi]
     for word in wrapped(launchers, command.argv):
         yield word
-        yield word.partition("=")[2] or word.removeprefix("@")
-    yield from (value for _, value in command.env if value)
+        yield word.partition("=")[2]
+        yield from re.split(f"[{SEPARATORS}]", word)
+    for name, value in command.env:
+        if value:
+            yield value
+            # A report is no input, and differs after each run.
+            yield from () if name == "GTEST_OUTPUT" else re.split(f"[{SEPARATORS}:]", value)
     yield from recipe.rules.required_files
 
 

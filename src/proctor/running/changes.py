@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from msgspec.structs import replace
 
 from proctor.model.results import Result
-from proctor.model.test import Test
+from proctor.model.test import Role, Test
 from proctor.planning.contents import Contents, Remembered
 from proctor.planning.marks import UNKNOWN, Marks, predecessors
 from proctor.planning.overriding import Applied
@@ -33,7 +33,8 @@ class Changes:
         self._history = history
         self._applied = applied
         self._resumed_plan = set(past.planned) if past else None
-        self._from_before = set(past.results) if past else set()
+        self._unvouched = set(past.results) if past else set()
+        """Those that ran before a resumption, with unknown `inputs`, or ran only in part."""
         self._marks = Marks([], applied, settings)
         self._at_start: Contents | None = None
         self._begun = 0.0
@@ -43,6 +44,8 @@ class Changes:
         """Call it when the tests are built and about to start, with or without `--changed`."""
         self._begun = time.time()
         self._marks = Marks(plan.entries, self._applied, self._settings)
+        if plan.shard:
+            self._unvouched.update(e.id for e in plan.entries if e.role is Role.DRIVER)
         if not self._settings.selection.changed:
             return plan
         wanted = self._wanted(plan, memory) if self._resumed_plan is None else self._resumed_plan
@@ -59,10 +62,9 @@ class Changes:
             self._has_looked_again = True
             self._look(is_thorough=False, since=self._begun)
         marks = self._marks.of_passes(results)
-        if self._from_before:
-            # Nothing tells what their `inputs` were when they ran.
+        if self._unvouched:
             pairs = zip(results, marks, strict=True)
-            return [UNKNOWN if one.id in self._from_before else mark for one, mark in pairs]
+            return [UNKNOWN if one.id in self._unvouched else mark for one, mark in pairs]
         return marks
 
     def _look(self, is_thorough: bool, since: float = 0.0) -> Contents:

@@ -4,15 +4,16 @@ A location names what was tested, so that two builds with the same test names st
 """
 
 import os
+import re
 import sqlite3
-from collections.abc import Callable, Iterator, Set
+from collections.abc import Callable, Iterable, Iterator, Set
 from contextlib import suppress
 from pathlib import Path
 
 from msgspec import Struct
 
 from proctor.model.results import NO_DETAILS, Result
-from proctor.model.test import FAILURES, Status
+from proctor.model.test import FAILURES, GREEN, Status, entry_named_by
 from proctor.planning.contents import Remembered
 from proctor.state import database
 from proctor.state.database import Database, Unusable
@@ -181,9 +182,22 @@ def _learn_columns(stored: _StoredMemory, run: PastRun, marks: list[int]) -> Non
         present = set(run.ids)
         absent = [index for index, key in enumerate(stored.ids) if key not in present]
         del absent[MOST_ABSENT_TESTS:]
-    stored.marks = marks + [stored.marks[index] if stored.marks else 0 for index in absent]
+    void = _contradicted(run, (stored.ids[index] for index in absent)) if absent else ()
+    stored.marks = marks + [
+        stored.marks[index] if stored.marks and stored.ids[index] not in void else 0
+        for index in absent
+    ]
     stored.ids = run.ids + [stored.ids[index] for index in absent]
     stored.durations = run.durations + [stored.durations[index] for index in absent]
+
+
+def _contradicted(run: PastRun, absent: Iterable[str]) -> set[str]:
+    """A whole entry's pass is void once a case of it fails, and its cases' once the entry does."""
+    red = {key for key, status in zip(run.ids, run.statuses, strict=True) if status not in GREEN}
+    if not red:
+        return set()
+    holders = {key[: found.start()] for key in red for found in re.finditer("(?=::)", key)}
+    return {key for key in absent if key in holders or entry_named_by(key, red)}
 
 
 def _learn_verdicts(memory: Memory, results: list[Result]) -> None:
