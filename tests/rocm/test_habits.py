@@ -50,6 +50,12 @@ def test_a_shared_filter_that_suits_no_selected_binary_is_red(proctor, one_filte
     assert proctor("check", one_filter("Gem.*")).code == 1
 
 
+def test_a_shared_filter_may_suit_only_a_binary_that_is_skipped(proctor, one_filter, tmp_path):
+    (tmp_path / "proctor.toml").write_text('[[override]]\nname="gemm"\nskip=true\nreason="slow"')
+    assert set(proctor.run(one_filter("Gemm.*")).statuses.values()) == {"skipped"}
+    assert proctor.run(one_filter("Gem.*")).code == 1
+
+
 @pytest.fixture
 def driven(puppet, tree, tmp_path):
     """A binary, and a tree whose entry starts it through a script."""
@@ -86,6 +92,13 @@ def test_every_failed_part_of_a_driver_shows_in_the_merge(proctor, driven, tmp_p
     merge = merged(proctor, runs)
     assert ([run.code for run in runs], merge.code) == ([0, 1, 1], 1)
     assert "In shard 3/3" in merge.stdout
+
+
+def test_a_driver_that_is_expected_to_fail_is_not_divided(proctor, driven, tmp_path):
+    binary, folder = driven("rocblas_rtest.py", ["A.good", "A.bad fail"])
+    (tmp_path / "proctor.toml").write_text('[[override]]\nname="suite"\nexpect="fail"\nreason="x"')
+    assert merged(proctor, shards_of(proctor, 2, folder)).code == 0
+    assert (binary.ran(), binary.processes()) == (["A.good", "A.bad"], 1)
 
 
 def test_an_entry_that_dwarfs_its_shards_is_warned_of(proctor, driven, entry, tmp_path):

@@ -18,7 +18,8 @@ def groups(entries: Iterable[Test]) -> list[list[Test]]:
     for entry in entries:
         cases = entry.recipe.cases
         # A case without a label was discovered in its own program, which must still have it.
-        if cases and (cases.selection or (entry.case and entry.labels)) and not entry.obstacle:
+        has_filter = cases and (cases.selection or (entry.case and entry.labels))
+        if cases and has_filter and (entry.is_disabled or not entry.obstacle):
             by_filter[cases.framework, cases.selection, entry.case].append(entry)
     return [one for one in by_filter.values() if len({e.recipe.program for e in one}) > 1]
 
@@ -33,8 +34,15 @@ def excused(entries: list[Test], selected: Iterable[Test], listings: Listings) -
 
 
 def _any_matches(group: Sequence[Test], listings: Listings) -> bool:
-    """It lists as few programs as it can, since the first nearly always matches."""
     listable = [entry for entry in group if not entry.recipe.is_opaque]
+    live = [entry for entry in listable if not entry.obstacle]
+    # A skipped program may be one that cannot even start, so it is the last resort.
+    skipped = [entry for entry in listable if entry.obstacle] if live else []
+    return _any_lists_a_match(live, listings) or _any_lists_a_match(skipped, listings)
+
+
+def _any_lists_a_match(listable: Sequence[Test], listings: Listings) -> bool:
+    """It lists as few programs as it can, since the first nearly always matches."""
     start = 0
     while some := listable[start : 2 * start + 1]:
         listings.fetch(entry.recipe for entry in some)

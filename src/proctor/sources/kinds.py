@@ -11,11 +11,11 @@ from proctor.frameworks import registry
 from proctor.model.errors import ProctorError
 from proctor.sources.rocm.presets import Presets
 from proctor.support import messages
+from proctor.support.names import some
 
 CTEST_FILE = "CTestTestfile.cmake"
 CONFIG_SUFFIXES = (".json", ".yaml", ".yml")
 ELF_PROGRAM_TYPES = (2, 3)
-NAMES_SHOWN = 5
 WHAT_A_TARGET_IS = (
     f"name a test program or a folder of them, a folder with {CTEST_FILE}, an install prefix or "
     "a suite config"
@@ -62,7 +62,7 @@ def recognise_all(word: str, configs: list[str], presets: Presets) -> list[Found
             if others := [path.name for path in executables if path not in programs]:
                 messages.warn(
                     f"{folder} also holds executables of no known test framework, which do not "
-                    f"run: {', '.join(others[:NAMES_SHOWN])}{', ...' * bool(others[NAMES_SHOWN:])}"
+                    f"run: {some(others)}"
                 )
             return [Found(Kind.BINARY, path) for path in programs]
     return [recognise(word, configs, presets)]

@@ -16,8 +16,9 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from proctor.model.results import Shard
-from proctor.model.test import Role, Status, Test
+from proctor.model.test import Expect, Role, Status, Test
 from proctor.support import globs, messages
+from proctor.support.names import some
 
 # Up to this many tests are dealt one by one. More are dealt in blocks of neighbouring names,
 # which a few prefix globs can select.
@@ -84,7 +85,9 @@ def _take_drivers(
     tests: list[Test], loose: dict[frozenset[str], list[str]]
 ) -> tuple[set[str], set[str]]:
     """Those that can run in every shard, and the same with their copies. They leave `loose`."""
-    marked = {test.id for test in tests if test.role is Role.DRIVER and not test.obstacle}
+    drivers = (test for test in tests if test.role is Role.DRIVER and not test.obstacle)
+    # Of one that is expected to fail, most parts would pass.
+    marked = {test.id for test in drivers if test.policy.expect is not Expect.FAIL}
     common: set[str] = set()
     for copies, ids in list(loose.items()) if marked else ():
         if found := marked.intersection(ids):
@@ -117,8 +120,7 @@ def _warn_of_giant(
 
 
 def cannot_divide(names: list[str]) -> str:
-    more = f" and {len(names) - 3:,} more" if names[3:] else ""
-    return f"{', '.join(names[:3])}{more} cannot be divided"
+    return f"{some(names)} cannot be divided"
 
 
 def _digest(count: int, shares: Iterable[Iterable[str]]) -> str:

@@ -26,8 +26,7 @@ from proctor.planning.shards.divide import (
     SHORTEST_TO_DWARF,
     cannot_divide,
 )
-
-NAMES_SHOWN = 5
+from proctor.support.names import NAMES_SHOWN, some
 
 
 @dataclass
@@ -89,7 +88,7 @@ def _mixed_builds(parts: Sequence[Part]) -> Iterator[str]:
         first, second, *_ = digests[names[0]].values()
         yield (
             f"the shards come from different builds, so no one build has passed these tests: "
-            f"{first} and {second} differ in {_some(names)}"
+            f"{first} and {second} differ in {some(names)}"
         )
 
 
@@ -108,7 +107,7 @@ def _plan_faults(parts: Sequence[Part]) -> Iterator[str]:
     for part in parts:
         plans[part.report.run.plan, part.shard.count].append(part.file)
     if len(plans) > 1:
-        sides = "; ".join(f"{plan} in {_some(files)}" for (plan, _), files in plans.items())
+        sides = "; ".join(f"{plan} in {some(files)}" for (plan, _), files in plans.items())
         yield (
             f"the plans differ: {sides}. Every shard needs the same tests, selection, number of "
             "shards, --timings and --seed"
@@ -128,17 +127,17 @@ def _shard_faults(parts: Sequence[Part]) -> Iterator[str]:
         first = range(1, min(count, len(files) + NAMES_SHOWN) + 1)
         names = [f"{index}/{count}" for index in first if index not in files]
         subject = "shard {} is" if absent == 1 else "shards {} are"
-        yield f"{subject.format(_some(names, absent))} missing; give the result of every shard"
+        yield f"{subject.format(some(names, absent))} missing; give the result of every shard"
     for index, names in files.items():
         if len(names) > 1:
-            yield f"shard {index}/{count} is doubled, in {_some(names)}; give it once"
+            yield f"shard {index}/{count} is doubled, in {some(names)}; give it once"
 
 
 def _coverage_faults(shards: Sequence[Shard]) -> Iterator[str]:
     owners = Counter(test_id for shard in shards for test_id in shard.planned)
     copies = {test_id for shard in shards for test_id in shard.copies}
     if doubled := [name for name, times in owners.items() if times > 1 and name not in copies]:
-        yield f"doubled tests, each in more than one shard: {_some(doubled)}"
+        yield f"doubled tests, each in more than one shard: {some(doubled)}"
     total = max(shard.total for shard in shards)
     if len(owners) != total:
         cause = "missing" if len(owners) < total else "added"
@@ -153,11 +152,11 @@ def _own_faults(part: Part) -> Iterator[str]:
     if not part.report.run.complete:
         yield f"{part.title} is incomplete; finish it with --resume, or run it again"
     if missing := [test_id for test_id in planned if test_id not in reported]:
-        yield f"{part.title} is missing planned tests: {_some(missing)}"
+        yield f"{part.title} is missing planned tests: {some(missing)}"
     if doubled := [test_id for test_id, times in reported.items() if times > 1]:
-        yield f"{part.title} has doubled tests: {_some(doubled)}"
+        yield f"{part.title} has doubled tests: {some(doubled)}"
     if extra := sorted(reported.keys() - set(planned)):
-        yield f"{part.title} has tests that it was not to run, so may be doubled: {_some(extra)}"
+        yield f"{part.title} has tests that it was not to run, so may be doubled: {some(extra)}"
 
 
 def _unexplained_failures(part: Part) -> Iterator[str]:
@@ -167,7 +166,7 @@ def _unexplained_failures(part: Part) -> Iterator[str]:
     if run.errors or not run.complete or any(result.status in FAILURES for result in tests):
         return
     if unsure := [result.name for result in tests if result.provisional]:
-        yield f"{part.title}: the process of these passes did not end cleanly: {_some(unsure)}"
+        yield f"{part.title}: the process of these passes did not end cleanly: {some(unsure)}"
     elif run.exit_code != ExitCode.OK:
         yield f"{part.title} ended with exit code {run.exit_code}; see its own output"
 
@@ -236,9 +235,3 @@ def _badness(result: Result) -> tuple[bool, ...]:
 
 def _selected_ids(report: Report) -> Iterable[str]:
     return (test.id for test in report.tests if not (test.details and test.details.synthetic))
-
-
-def _some(names: Sequence[str], count: int = 0) -> str:
-    shown = names[:NAMES_SHOWN]
-    rest = (count or len(names)) - len(shown)
-    return ", ".join(shown) + (f" and {rest:,} more" if rest else "")
