@@ -104,6 +104,9 @@ BEYOND_THE_SCHEMA = {
     "[run]\ntier = \u201cquick\u201d": "TOML needs plain quotes",
     NAMED + 'name = "b"\n': "start each override with [[override]]",
     NAMED + 'fail_regex = "a\\.b"': "single quotes",
+    '[[override]]\nname = "Scenario:*"': "write ? for a name's colon",
+    "[run]\nstop-time = 23:30:00": "the flag's value, in quotes",
+    "[run]\ngpus = [0, 1]": "the flag's value, in quotes",
     "[run]\ntier = quick": "put text in quotes",
 }
 

@@ -225,3 +225,15 @@ def test_a_run_is_not_resumed_once_its_known_failure_is_no_longer_excused(procto
     assert proctor.run(binary).code == proctor.run(binary, "--resume").code == 0
     toml("")
     assert proctor.run(binary, "--resume").code == 2
+
+
+def test_the_colons_of_a_name_do_not_part_its_glob(proctor, toml, tree):
+    skipped, kept = (
+        ["std::list", "Scenario: one", "a::b", "last"],
+        ["std", "stdio", "b", "Scenario"],
+    )
+    folder = tree(*(f'add_test("{name}" true)' for name in skipped + kept))
+    toml('[[override]]\nname = ["std::*:last", "Scenario: *", "a::b"]\nskip = true\nreason = "x"')
+    expected = dict.fromkeys(skipped, "skipped") | dict.fromkeys(kept, "passed")
+    assert proctor.run(folder).statuses == expected
+    assert proctor("check", folder).stdout.startswith("0 mistakes, 0 notes")

@@ -11,7 +11,7 @@ from msgspec import Meta, defstruct
 
 from proctor.cli.parser import command_parser
 from proctor.model.errors import ProctorError
-from proctor.settings.overrides import Override, Written, each
+from proctor.settings.overrides import Override, Written, each, globs_in
 from proctor.settings.parts import Layer
 from proctor.sources.documents.reader import TOO_DEEP, read_text
 from proctor.sources.suite_config.decoding import Decoder, suggest
@@ -38,6 +38,12 @@ SLIPS = (
     (r'=\s*"[^"]*\\', "put text with backslashes in single quotes"),
     (r"^\s*[\w-]+\s*:", "write key = value"),
     (r"=\s*(?!true\b|false\b)[A-Za-z*/]", "put text in quotes"),
+)
+# The same for a value of the wrong type.
+MISTYPED = (
+    ("override: expected a list, not a table$", "write it in [[double brackets]]"),
+    (r"run\.[\w-]+: expected text.*, not ", "give it the flag's value, in quotes"),
+    (r"env\.\S+: expected text", "put it in quotes"),
 )
 
 
@@ -154,8 +160,8 @@ def _decode(file: str, data: dict[str, Any]) -> Any:
         document = decoder.decode(data, document_type())
     except ProctorError as error:
         said = str(error).replace("an object", "a table")
-        is_single = said.endswith("override: expected a list, not a table")
-        raise ProctorError(said + "; write it in [[double brackets]]" * is_single) from None
+        remedy = next((f"; {cure}" for slip, cure in MISTYPED if re.search(slip, said)), "")
+        raise ProctorError(said + remedy) from None
     if decoder.mistakes:
         raise ProctorError("\n".join(map(_with_remedy, decoder.mistakes)))
     return document
@@ -205,6 +211,9 @@ def _fault_of(written: Written) -> str | None:
         return 'it names no tests; give it a name, suite, label or arch (name = "*" is all)'
     if any(not text.strip(":- ") for texts in selectors for text in each(texts)):
         return "a name, suite, label or arch of it is blank; write a glob there"
+    for text in each(written.name):
+        if "*" in globs_in(text)[1:]:
+            return f"in {text!r}, the * after the colon is all tests; write ? for a name's colon"
     if written.skip and written.expect:
         return "it has both skip and expect; keep one"
     if (written.skip or written.expect in ("fail", "flaky")) and not (written.reason or "").strip():

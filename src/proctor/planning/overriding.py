@@ -8,7 +8,7 @@ from msgspec import json
 from msgspec.structs import replace
 
 from proctor.model.test import ALL_GPUS, Expect, Obstacle, Policy, Recipe, Role, Status, Test, Watch
-from proctor.settings.overrides import Changes, Override, each
+from proctor.settings.overrides import Changes, Override, each, globs_in
 from proctor.support import globs
 
 FLAKY_ATTEMPTS = 5
@@ -16,17 +16,25 @@ FLAKY_ATTEMPTS = 5
 Applied = tuple[Override, ...]
 
 
+def any_of(patterns: list[str]) -> Callable[[str], bool]:
+    """Their colons stand for themselves."""
+    matches = globs.any_of(":".join(pattern.replace(":", "\0") for pattern in patterns))
+    if not any(":" in pattern for pattern in patterns):
+        return matches
+    return lambda name: matches(name.replace(":", "\0"))
+
+
 class Globs:
     """As in `--test-name`, but for a thing that goes by several names."""
 
     def __init__(self, texts: str | list[str] | None) -> None:
-        parts = [part for text in each(texts) for part in text.split(":") if part]
+        parts = globs_in(texts)
         self.wanted = [part for part in parts if part[0] != "-"]
         self.unwanted = [part[1:] for part in parts if part[0] == "-"]
         self.literal = each(texts)
         """A name may hold a colon itself."""
-        self._is_wanted = globs.any_of(":".join(self.wanted) or "*")
-        self._is_unwanted = globs.any_of(":".join(self.unwanted))
+        self._is_wanted = any_of(self.wanted or ["*"])
+        self._is_unwanted = any_of(self.unwanted)
 
     def match(self, names: Sequence[str]) -> bool:
         if not self.literal or any(name in self.literal for name in names):
@@ -70,8 +78,7 @@ class Matcher:
     def of_cases(self, entry: Test) -> Callable[[str], Applied]:
         candidates = [(one, self.names[one]) for one in self.candidates(entry)]
         # Most cases of a large program are named by none, and one search shows that.
-        parts = (part for _, g in candidates for part in (*g.wanted, *g.unwanted))
-        is_named = globs.any_of(":".join(parts))
+        is_named = any_of([part for _, g in candidates for part in (*g.wanted, *g.unwanted)])
         usual = tuple(one for one, names in candidates if names.match([entry.name]))
         literal = {name for _, names in candidates for name in names.literal}
 

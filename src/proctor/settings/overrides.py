@@ -1,5 +1,6 @@
 """An override of the settings file: which tests it is for, and what it changes."""
 
+import re
 from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
@@ -49,3 +50,8 @@ class Override(Struct, frozen=True, eq=False):
 
 def each(texts: str | list[str] | None) -> tuple[str, ...]:
     return (texts,) if isinstance(texts, str) else tuple(texts or ())
+
+
+def globs_in(texts: str | list[str] | None) -> list[str]:
+    """A colon joins them, but not that of `std::*` or `Scenario: *`, which is part of a name."""
+    return [part for text in each(texts) for part in re.split("(?<!:):(?![: ])", text) if part]
