@@ -101,6 +101,14 @@ def test_a_driver_that_is_expected_to_fail_is_not_divided(proctor, driven, tmp_p
     assert (binary.ran(), binary.processes()) == (["A.good", "A.bad"], 1)
 
 
+@pytest.mark.parametrize(("selects", "code"), [("Gemm.case1*", 0), ("Gem.*", 1)])
+def test_a_driver_may_have_fewer_cases_than_shards(proctor, puppet, tree, tmp_path, selects, code):
+    (tmp_path / "start.sh").write_text('exec "$@"')
+    (tmp_path / "proctor.toml").write_text('[[override]]\nname = "suite"\ndriver = true')
+    folder = tree(f"add_test(suite sh ../start.sh {puppet(CASES)} --gtest_filter={selects})")
+    assert merged(proctor, shards_of(proctor, 2, folder)).code == code
+
+
 def test_an_entry_that_dwarfs_its_shards_is_warned_of(proctor, driven, entry, tmp_path):
     _, folder = driven("drive.py")
     assert "suite cannot be divided, and 2 of the 3" in proctor.list(folder, "--shard=3/3").stderr

@@ -227,6 +227,14 @@ def test_a_run_is_not_resumed_once_its_known_failure_is_no_longer_excused(procto
     assert proctor.run(binary, "--resume").code == 2
 
 
+def test_a_run_is_not_resumed_once_its_filter_may_no_longer_be_empty(proctor, toml, puppet, tree):
+    folder = tree(f"add_test(none {puppet(CASES)} --gtest_filter=B.*)")
+    toml('[[override]]\nname = "none"\nallow_empty = true')
+    assert proctor.run(folder).code == proctor.run(folder, "--resume").code == 0
+    toml("")
+    assert proctor.run(folder, "--resume").code == 2
+
+
 def test_the_colons_of_a_name_do_not_part_its_glob(proctor, toml, tree):
     skipped, kept = (
         ["std::list", "Scenario: one", "a::b", "last"],

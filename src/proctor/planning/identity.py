@@ -36,6 +36,8 @@ def definitions(tests: list[Test]) -> dict[str, str]:
     for test in tests:
         if test.policy.reason or (test.obstacle and test.is_disabled and test.obstacle != DISABLED):
             excuses[test.entry].append((test.id, test.policy.expect.value, test.is_disabled))
+        elif test.policy.allow_empty and not test.is_split:
+            excuses[test.entry].append((test.id, "empty", False))
     return marks | {e: _digest((marks.get(e), sorted(found))) for e, found in excuses.items()}
 
 

@@ -101,7 +101,9 @@ def _take_drivers(
 def _part(driver: Test, shard: tuple[int, int]) -> Test:
     variables = ("GTEST_SHARD_INDEX", str(shard[0] - 1)), ("GTEST_TOTAL_SHARDS", str(shard[1]))
     command = replace(driver.recipe.command, env=driver.recipe.command.env + variables)
-    return replace(driver, recipe=replace(driver.recipe, command=command))
+    # The first shard gets the first case, so only there does an empty part show a bad filter.
+    policy = replace(driver.policy, allow_empty=True) if shard[0] > 1 else driver.policy
+    return replace(driver, recipe=replace(driver.recipe, command=command), policy=policy)
 
 
 def _warn_of_giant(
