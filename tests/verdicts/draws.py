@@ -30,7 +30,7 @@ HABITS = {
     "dirties": Habit("mark=dirty", "passed", 2.5),
     "fails if dirty": Habit("if=dirty FAULT fail", "passed", 2),
     "crashes if dirty": Habit("if=dirty FAULT crash", "passed", 0.5),
-    "forks": Habit("fork if=child exit=0", "passed", 0.5),
+    "forks": Habit("unless=child fork if=child exit=0", "passed", 0.5),
     "forks and exits": Habit("fork unless=child FAULT exit=0", "failed", 0.5),
     "forks and fails": Habit("fork unless=child FAULT fail", "failed", 0.5),
     "closes descriptors": Habit("close", "passed", 0.5, only_gtest=True),
