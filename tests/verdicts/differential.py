@@ -127,7 +127,8 @@ def _due(draw, script, case, seen):
 
 def _is_dark(draw, script):
     """Only the exit code tells of a batch's later cases."""
-    return draw.main == "writes no report" and "closes descriptors" in script.values()
+    may_die = any("crashes" in habit or "exits" in habit for habit in script.values())
+    return "closes descriptors" in script.values() and (may_die or draw.main == "writes no report")
 
 
 def _is_hidden(habit, test):
