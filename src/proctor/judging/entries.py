@@ -29,6 +29,8 @@ def judge_entry(test: Test, outcome: Outcome) -> Verdict:
         verdict = _unwatched(verdict, "its command or an override rules out watching its cases")
     if outcome.unusable and verdict.status is Status.PASSED:
         return Verdict(Status.FAILED, outcome.unusable)
+    if trace and test.case is None and verdict.status in GREEN:
+        verdict = _with_skips(verdict, trace)
     if cases and cases.promised and trace and trace.started and test.case is None:
         return verdict._replace(
             details=amended_details(verdict.details, measurements=_count(trace))
@@ -173,6 +175,13 @@ def _unwatched(verdict: Verdict, why: str, **more: bool) -> Verdict:
     if verdict.status not in GREEN:
         return verdict
     return verdict._replace(details=amended_details(verdict.details, unwatched=why, **more))
+
+
+def _with_skips(verdict: Verdict, trace: Trace) -> Verdict:
+    said = dict.fromkeys(case.message for case in trace.cases if case.ending is Ending.SKIPPED)
+    if not said:
+        return verdict
+    return verdict._replace(details=amended_details(verdict.details, skip_reasons=tuple(said)))
 
 
 def _left_early(test: Test, trace: Trace, outcome: Outcome) -> Verdict:

@@ -106,7 +106,10 @@ def _read_single(test: Test, trace: Trace, outcome: Outcome, halving: bool) -> F
         )
     if halving and own and not any(case.ending for case in own):
         return Findings([Finding(test, Kind.GREEN, PASSED, seconds)], unexplained=verdict)
-    is_own = test.case is None or trace.running or any(case.ending >= Ending.FAILED for case in own)
+    is_own = trace.running or any(case.ending >= Ending.FAILED for case in own)
+    if test.case is None:
+        # A test program that fails before it starts its framework is not healthy.
+        is_own = trace.started or test.recipe.is_opaque or not outcome.watch
     is_own = is_own and not any(suite.fault for suite in trace.suites)
     kind = Kind.EXPECTED if is_own and _is_expected(test, verdict) else Kind.BLAMED
     if own and own[-1].properties:

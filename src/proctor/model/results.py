@@ -41,6 +41,8 @@ class Details(Struct, frozen=True, omit_defaults=True):
     """Why only its exit code was judged, though it is a test program."""
     ran_no_case: bool = False
     """It is a test program that passed without running any."""
+    skip_reasons: tuple[str, ...] = ()
+    """Of a whole entry: why cases of it skipped. An empty one is not known."""
     exit_code: int | None = None
     """Of a test that passes by WILL_FAIL or a pass regex, if it was not 0."""
     sanitizer: str | None = None

@@ -110,7 +110,8 @@ class Planner:
             policy = replace(policy, circle=self._circles.join(entry.id, recipe, names))
         cases = splitting.split(entry, recipe, policy, names)
         if not cases and entry.role is not Role.PROGRAM:
-            return [self.whole(entry)]
+            is_idle = entry.policy.allow_empty and entry.id not in self._support
+            return [] if is_idle and self._selector.is_for_cases_of(entry) else [self.whole(entry)]
         gone = self._missing.cases(entry, cases) if is_final else []
         if not (cases or gone):
             return [splitting.without_cases(entry)] if len(self.target_of) > 1 else []

@@ -63,6 +63,10 @@ class Selector:
             self.filter_for(entry) is not None or self._is_partly_wanted(entry)
         )
 
+    def is_for_cases_of(self, entry: Test) -> bool:
+        """The entry is kept only because some of its cases might be selected."""
+        return self.filter_for(entry) is not None or not self.keeps(entry, will_split=False)
+
     def keeps(self, entry: Test, will_split: bool) -> bool:
         """For an entry that will be split: whether any of its cases could be selected."""
         return self._keeps_all or self._keeps(entry, will_split)
