@@ -27,6 +27,14 @@ def test_valgrinds_finding_is_placed_on_its_case(proctor, buggy):
     assert valgrind in run.tests["Memory.leaks"]["details"]["repeat"]
 
 
+def test_a_valgrind_whose_findings_would_fail_nothing_is_warned_of(proctor, buggy):
+    def is_warned_of(words):
+        return "will fail no test" in proctor("run", buggy, "--dry-run", "--wrapper", words).stderr
+
+    assert is_warned_of("valgrind -q")
+    assert not is_warned_of("valgrind --error-exitcode=9")
+
+
 def test_a_wrapper_is_batched_and_stays_out_of_listings(proctor, puppet, wrapper):
     binary = puppet([f"A.case{number}" for number in range(5)])
     assert proctor.run(binary, "-j1", "--wrapper", "./note.sh").code == 0

@@ -50,6 +50,13 @@ def test_a_shared_filter_that_suits_no_selected_binary_is_red(proctor, one_filte
     assert proctor("check", one_filter("Gem.*")).code == 1
 
 
+@pytest.mark.parametrize("flags", [["--gtest_filter=Gem.*"], ["--split", "-R", "Gem\\."]])
+def test_a_misspelt_selection_is_not_met_by_the_binaries_that_are_empty(proctor, one_filter, flags):
+    folder = one_filter("Gemm.*")
+    assert proctor.run(folder, *flags).code == 4
+    assert proctor.run(folder, "--split", "-R", "sort|gemm").statuses["sort"] == "skipped"
+
+
 def test_a_shared_filter_may_suit_only_a_binary_that_is_skipped(proctor, one_filter, tmp_path):
     (tmp_path / "proctor.toml").write_text('[[override]]\nname="gemm"\nskip=true\nreason="slow"')
     assert set(proctor.run(one_filter("Gemm.*")).statuses.values()) == {"skipped"}

@@ -191,3 +191,12 @@ def test_files_within_words_and_behind_links(proctor, program, tree, toml, tmp_p
     assert selected(proctor, folder) == set()
     data.write_text("2")
     assert selected(proctor, folder) == {"listed", "shell", "variable", "linked"}
+
+
+def test_nothing_to_run_meets_min_passed(proctor, puppet, toml):
+    binary = puppet(["A.one", "A.DISABLED_two"])
+    toml("[run]\nmin-passed = 1")
+    assert proctor.run(binary).code == proctor.run(binary, "--changed").code == 0
+    binary.rewrite(["A.one", "A.new skip"])
+    run = proctor.run(binary, "--changed")
+    assert (run.code, "--changed left out do not count" in run.stdout) == (1, True)

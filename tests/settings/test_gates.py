@@ -1,5 +1,6 @@
 """What makes a run red though no test failed, and what ends it early."""
 
+import shutil
 import time
 from collections import Counter
 from datetime import datetime, timedelta, timezone
@@ -105,3 +106,33 @@ def test_batches_are_cut_to_end_before_the_deadline():
     pool = Pool({case.id: 1.0 for case in cases}, 0.01, longest)
     pool.add(cases)
     assert 1 < len(sizing.cut(pool, 1, [], pool.seconds, 0)) <= 10
+
+
+def test_a_skip_within_a_whole_entry_is_known_by_its_reason(proctor, puppet, tree):
+    binary = puppet(["A.gpu skip", "A.more skip", "B.host"])
+    folder = tree(
+        f"add_test(all {binary} --gtest_filter=A.*)",
+        f"add_test(some {binary})",
+        f"add_test(none {binary} --gtest_filter=B.*)",
+        f"add_test(early {puppet(['@setup skip', 'A.one'], 'early')})",
+    )
+    run = proctor.run(folder, "--fail-on-skip", "no such reason")
+    assert (run.code, "1: A.gpu was told to skip (all)" in run.stdout) == (0, True)
+    shutil.rmtree(run.report["run"]["folder"])
+    for red in (
+        proctor("merge", run.json_file, "--fail-on-skip", "(more|setup) was told"),
+        proctor.run(folder, "--fail-on-skip", "(more|setup) was told"),
+    ):
+        assert (red.code, "matches 3 skips: all, some, early" in red.stdout) == (1, True)
+
+
+def test_a_merge_sees_a_skip_in_one_part_of_a_driver(proctor, tree, toml, tmp_path):
+    (tmp_path / "drive.sh").write_text("exit $((77 * GTEST_SHARD_INDEX))")
+    folder = tree(
+        "add_test(driver sh ../drive.sh)",
+        "set_tests_properties(driver PROPERTIES SKIP_RETURN_CODE 77)",
+    )
+    toml('[[override]]\nname = "driver"\ndriver = true')
+    files = [proctor.run(folder, "--shard", f"{n}/2").json_file for n in (1, 2)]
+    assert proctor("merge", *files).code == 0
+    assert proctor("merge", *files, "--fail-on-skip", "skip code").code == 1

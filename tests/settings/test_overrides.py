@@ -235,6 +235,13 @@ def test_a_run_is_not_resumed_once_its_filter_may_no_longer_be_empty(proctor, to
     assert proctor.run(folder, "--resume").code == 2
 
 
+def test_a_program_that_cannot_start_is_no_expected_failure(proctor, toml, puppet, tree):
+    scripts = {"early": ["@start exit=127", "A.one"], "within": ["A.one crash"]}
+    folder = tree(*(f"add_test({name} {puppet(cases, name)})" for name, cases in scripts.items()))
+    toml('[[override]]\nname = "*"\nexpect = "fail"\nreason = "wrong sum"')
+    assert proctor.run(folder).statuses == {"early": "failed", "within": "skipped"}
+
+
 def test_the_colons_of_a_name_do_not_part_its_glob(proctor, toml, tree):
     skipped, kept = (
         ["std::list", "Scenario: one", "a::b", "last"],

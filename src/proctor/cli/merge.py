@@ -18,7 +18,12 @@ def execute(flags: Layer) -> int:
     remove_old_reports(flags)
     parts = [Part(file, _read(Path(file))) for file in settings.query.result_files]
     report = merge(parts, settings.execution.fail_on_flaky, settings.query.same_build)
-    if unmet := list(gates.unmet(report.tests, settings.execution)):
+    # The merged report holds only one part of a driver, or one copy of a fixture.
+    of_all_parts = [result for part in parts for result in part.report.tests]
+    if unmet := [
+        *gates.too_few_passes(report.tests, settings.execution),
+        *gates.forbidden_skips(of_all_parts, settings.execution),
+    ]:
         report.run.errors += unmet
         report.run.exit_code = ExitCode.TESTS_FAILED
     report.run.command = ["proctor", *settings.argv]

@@ -1,6 +1,7 @@
 """Putting `--wrapper` and the memory checker of `-T memcheck` before each test's program."""
 
 import os
+import re
 from functools import cache
 from pathlib import Path
 
@@ -12,14 +13,18 @@ from proctor.settings.parts import Execution
 from proctor.sources.ctest.memcheck import FINDING_CODE, Sanitizer, Tool, checker_of
 from proctor.sources.target import Target
 from proctor.support import messages
+from proctor.support.names import some
 
-NAMES_SHOWN = 5
+CHECKERS = ("valgrind", "compute-sanitizer", "cuda-memcheck")
+DELIBERATE = "--error-exitcode|--tool=(callgrind|cachegrind|massif|dhat|none)"
 
 
 class Wrapping:
     def __init__(self, asked: Execution, targets: list[Target]) -> None:
         given = asked.wrapper
         self._wrapper = wrapper_of(words_of("--wrapper", given)) if given else None
+        if self._wrapper:
+            _warn_of_silent_checker(self._wrapper.argv)
         places = [target.location for target in targets if asked.test_action]
         self._checkers = {place: checker_of(Path(place)) for place in places}
         self._wrapped = cache(self._wrap)
@@ -31,8 +36,7 @@ class Wrapping:
         if names := [test.name for test in runnable if test.recipe.rules.finding_code is None]:
             messages.warn(
                 "the memory checker leaves out scripts and the system's tools, unless it has "
-                f"--trace-children=yes: {', '.join(names[:NAMES_SHOWN])}"
-                + (f" and {len(names) - NAMES_SHOWN:,} more" if names[NAMES_SHOWN:] else "")
+                f"--trace-children=yes: {some(names)}"
             )
         return tests
 
@@ -51,3 +55,13 @@ class Wrapping:
         else:
             return replace(recipe, command=command)
         return replace(recipe, command=command, rules=replace(rules, finding_code=FINDING_CODE))
+
+
+def _warn_of_silent_checker(words: tuple[str, ...]) -> None:
+    """It exits with its program's code, whatever it has found."""
+    checker = next((name for name in map(os.path.basename, words) if name in CHECKERS), None)
+    if checker and not re.search(DELIBERATE, " ".join([*words, os.getenv("VALGRIND_OPTS", "")])):
+        messages.warn(
+            f"what {checker} finds will fail no test; add --error-exitcode=9 to --wrapper, or use "
+            "-T memcheck"
+        )

@@ -256,7 +256,7 @@ class Session:
             raise NothingSelected("no test is selected: the binary no longer has these cases")
         info.complete &= state.is_whole
         if info.complete:
-            info.errors += gates.unmet(results, self._settings.execution)
+            info.errors += gates.unmet(results, self._settings.execution, info.left_out)
         red = not info.complete or info.errors or is_red(results, info.fail_on_flaky)
         info.exit_code = self._forced_code or (ExitCode.TESTS_FAILED if red else ExitCode.OK)
         info.duration = time.monotonic() - self._epoch
