@@ -92,7 +92,8 @@ def objections(draw, script, seen):
 def _of_whole_entry(draw, script, seen):
     status = seen.statuses.get("whole")
     if seen.faulty:
-        may_recover = draw.retries and all("once" in script[case] for case in seen.faulty)
+        unsteady = ("once", "if dirty") if draw.is_shuffled else ("once",)
+        may_recover = draw.retries and all(script[case].endswith(unsteady) for case in seen.faulty)
         is_right = (status in RED and seen.code) or (may_recover and status == "flaky")
     else:
         due = "skipped" if set(script.values()) == {"skips"} else "passed"
@@ -141,8 +142,7 @@ def try_draw(draw, folder):
     for script in draw.scripts:
         seen = observe(draw, script, folder)
         found += objections(draw, script, seen)
-        # Left to itself, a new Catch2 runs its cases in random order.
-        is_same = script is draw.scripts[0] and not (draw.is_whole and draw.framework == "catch2")
+        is_same = script is draw.scripts[0] and not draw.is_shuffled
         if earlier and is_same and earlier.code and not seen.code:
             found.append("history has turned it green")
         earlier = seen

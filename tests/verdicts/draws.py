@@ -104,6 +104,11 @@ class Draw:
         """A time limit for one process cannot be divided."""
         return self.shape == "whole" or (self.shape == "split" and "timeout" in self.launcher)
 
+    @property
+    def is_shuffled(self):
+        """Left to itself, a new Catch2 runs its cases in random order."""
+        return self.is_whole and self.framework == "catch2"
+
     def _script(self, rng):
         is_kind = rng.random() < 0.4
         weights = {
