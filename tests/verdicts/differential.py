@@ -97,7 +97,9 @@ def _of_whole_entry(draw, script, seen):
         is_right = (status in RED and seen.code) or (may_recover and status == "flaky")
     else:
         due = "skipped" if set(script.values()) == {"skips"} else "passed"
-        is_right = status == due and seen.ran == script.keys()
+        # An exit code cannot tell of skips.
+        is_blind = draw.main == "writes no report" and status == "passed"
+        is_right = (status == due or is_blind) and seen.ran == script.keys()
     if not is_right:
         yield f"the entry is {status}"
 
