@@ -92,11 +92,14 @@ def objections(draw, script, seen):
 def _of_whole_entry(draw, script, seen):
     status = seen.statuses.get("whole")
     if seen.faulty:
-        may_recover = draw.retries and all("once" in script[case] for case in seen.faulty)
+        unsteady = ("once", "if dirty") if draw.is_shuffled else ("once",)
+        may_recover = draw.retries and all(script[case].endswith(unsteady) for case in seen.faulty)
         is_right = (status in RED and seen.code) or (may_recover and status == "flaky")
     else:
         due = "skipped" if set(script.values()) == {"skips"} else "passed"
-        is_right = status == due and seen.ran == script.keys()
+        # An exit code cannot tell of skips.
+        is_blind = draw.main == "writes no report" and status == "passed"
+        is_right = (status == due or is_blind) and seen.ran == script.keys()
     if not is_right:
         yield f"the entry is {status}"
 
@@ -141,8 +144,7 @@ def try_draw(draw, folder):
     for script in draw.scripts:
         seen = observe(draw, script, folder)
         found += objections(draw, script, seen)
-        # Left to itself, a new Catch2 runs its cases in random order.
-        is_same = script is draw.scripts[0] and not (draw.is_whole and draw.framework == "catch2")
+        is_same = script is draw.scripts[0] and not draw.is_shuffled
         if earlier and is_same and earlier.code and not seen.code:
             found.append("history has turned it green")
         earlier = seen
