@@ -20,6 +20,7 @@ READ_ONLY_COMMANDS = ("report", "merge", "history", "completion")
 def dispatch(command: str, flags: dict[str, Any]) -> int:
     # Runs make up to millions of small records and few cycles.
     gc.set_threshold(200_000, 50, 100)
+    gc.freeze()  # Or the last collection would go through all modules as we exit.
     for name in "stdin", "stdout", "stderr":
         if getattr(sys, name) is None:
             # It takes the closed descriptor's number, which a test's pipe must not get.

@@ -3,7 +3,7 @@
 import time
 from importlib import import_module
 from pathlib import Path
-from threading import Timer
+from threading import Event, Thread
 
 from proctor.cli import loading
 from proctor.cli.ctest_modes import in_ctest_modes
@@ -17,6 +17,11 @@ from proctor.support import messages
 
 UNTIL_CTEST_RUNS = 0.015
 """Before that, a second thread would only take turns with the one that is to start it."""
+NEEDED_LATER = (
+    "running.session", "state.folders", "frameworks.gtest.framework", "execution.watching",
+    "frameworks.gtest.evidence",
+)  # fmt: skip
+"""The surest first."""
 
 
 @in_ctest_modes
@@ -66,12 +71,20 @@ def remove_old_reports(flags: Layer) -> None:
 
 def _load_beside_imports(settings: Settings) -> list[Target]:
     """Loading mostly waits for `ctest`, and the engine takes about as long to import."""
-    imports = Timer(UNTIL_CTEST_RUNS, import_module, ["proctor.running.session"])
+    loaded = Event()
+
+    def import_until_loaded() -> None:
+        loaded.wait(UNTIL_CTEST_RUNS)
+        for module in NEEDED_LATER:
+            if not loaded.is_set():
+                import_module(f"proctor.{module}")
+
+    imports = Thread(target=import_until_loaded)
     imports.start()
     try:
         return loading.load(settings, messages.console_stream())
     finally:
-        imports.cancel()
+        loaded.set()
         imports.join()
 
 

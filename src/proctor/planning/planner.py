@@ -201,9 +201,11 @@ class Planner:
         return self._keeps(entry)
 
     def _keeps(self, entry: Test) -> bool:
-        return self._selector.keeps(entry, self._splits(entry))
+        return self._selector.keeps_all or self._selector.keeps(entry, self._splits(entry))
 
     def _splits(self, entry: Test) -> bool:
+        if entry.case:
+            return False
         return entry.role is Role.PROGRAM or (self._wants_split(entry) and can_split(entry))
 
     def _wants_split(self, entry: Test) -> bool:

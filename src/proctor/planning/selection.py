@@ -45,7 +45,7 @@ class Selector:
         self._named = names_in("--tests-from-file", asked.tests_from_file, places)
         self._unnamed = names_in("--exclude-from-file", asked.exclude_from_file, places) or ()
         self._is_union = asked.union
-        self._keeps_all = wanted is None and not changed(asked)
+        self.keeps_all = wanted is None and not changed(asked)
         self._goes_by_matches = asked.union or asked.tests_information is None
         self._numbered: Set[str] = frozenset()
         if asked.union or asked.tests_information is not None:
@@ -59,7 +59,7 @@ class Selector:
 
     def wants_cases(self, entry: Test) -> bool:
         """The selection can be met only by splitting this entry."""
-        return not self._keeps_all and (
+        return not self.keeps_all and (
             self.filter_for(entry) is not None or self._is_partly_wanted(entry)
         )
 
@@ -69,7 +69,7 @@ class Selector:
 
     def keeps(self, entry: Test, will_split: bool) -> bool:
         """For an entry that will be split: whether any of its cases could be selected."""
-        return self._keeps_all or self._keeps(entry, will_split)
+        return self.keeps_all or self._keeps(entry, will_split)
 
     def _keeps(self, entry: Test, will_split: bool) -> bool:
         if self._wanted is not None and not self._is_wanted(entry):

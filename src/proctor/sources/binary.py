@@ -18,4 +18,6 @@ def load(path: Path, ids: Ids, *, suite: str | None = None) -> Target:
     entry = ids.make(suite)
     recipe, _ = identify(Recipe(Command((binary,)), limit=Limit(includes_startup=False)))
     test = Test(entry, suite, suite, entry, recipe, role=Role.PROGRAM)
-    return Target(binary, [test], default_jobs=None, ordered=False)
+    target = Target(binary, [test])
+    target.default_jobs, target.ordered = None, False
+    return target

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -15,12 +14,9 @@ if TYPE_CHECKING:
     from proctor.model.scope import Scope
 
 
-@dataclass
 class Target:
-    location: str
-    """An absolute path. History is kept under it."""
-    tests: list[Test]
-    """In declared order."""
+    """No dataclass, whose imports would delay every listing."""
+
     default_jobs: int | None = 1
     """None is all usable cores."""
     serial: bool = False
@@ -34,17 +30,23 @@ class Target:
     """`--rerun-failed` is in its recipes, and does not mean `--last-failed`."""
     default_selection: set[str] | None = None
     """Ids of the entries in the chosen tier; the others run only as fixtures. None is all."""
-    mistakes: list[str] = field(default_factory=list)
-    """What weakens the suite without stopping it: `check` fails on these, and a run warns."""
-    pins: dict[str, str] = field(default_factory=dict)
-    """Flags that pin what this run chose by itself, such as a seed."""
-    notices: list[str] = field(default_factory=list)
-    """What to say of such a choice."""
     refusal: ProctorError | None = None
     """Why it cannot be run or listed as asked. It can still be checked."""
-    left_out: set[str] = field(default_factory=set)
-    """Ids of the tests that it has, and that flags keep out of `tests`."""
     coverage: Scope | None = None
+
+    def __init__(self, location: str, tests: list[Test]) -> None:
+        self.location = location
+        """An absolute path. History is kept under it."""
+        self.tests = tests
+        """In declared order."""
+        self.mistakes: list[str] = []
+        """What weakens the suite without stopping it: `check` fails on these, and a run warns."""
+        self.pins: dict[str, str] = {}
+        """Flags that pin what this run chose by itself, such as a seed."""
+        self.notices: list[str] = []
+        """What to say of such a choice."""
+        self.left_out: set[str] = set()
+        """Ids of the tests that it has, and that flags keep out of `tests`."""
 
     def audit(self) -> None:
         """For `check`: add to `tests` and `mistakes` what `prepare` would find."""

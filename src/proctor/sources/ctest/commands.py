@@ -1,10 +1,13 @@
 """Giving an entry its command."""
 
+import re
+from functools import cache
+
 from msgspec.structs import replace
 
-from proctor.frameworks.gtest.arguments import FILTER_FLAG
+from proctor.frameworks.gtest.arguments import FILTER_FLAG, ONE_CASE
 from proctor.launchers.commands import identify
-from proctor.model.test import Command, Recipe
+from proctor.model.test import Recipe
 
 LAUNCH_SCRIPT = "/GoogleTest/LaunchTest.cmake"
 LAUNCH_SETTINGS = {
@@ -14,15 +17,33 @@ LAUNCH_SETTINGS = {
     "TEST_XML_OUTPUT",
     "TEST_EXTRA_ARGS",
 }
+DISCOVERED = re.compile(f"{FILTER_FLAG}({ONE_CASE.pattern})")
+ANY_CASE = "Any.case"
 
 
-def with_command(recipe: Recipe, argv: tuple[str, ...]) -> tuple[Recipe, str | None]:
-    """The recipe that runs `argv`, and the one case that this is, if it is one."""
-    rules, base = recipe.rules, recipe.command
-    # The script turns a crash into an exit code, and these rules can tell the two apart.
-    if argv[-1].endswith(LAUNCH_SCRIPT) and not rules.overrule_cases:
-        argv = _without_launch_script(argv)
-    return identify(replace(recipe, command=Command(argv, base.cwd, base.env, base.inherits_stdin)))
+class Commands:
+    """For the programs as they are now. Entries that are alike get one recipe, made once."""
+
+    def __init__(self) -> None:
+        self._recipes: dict[Recipe, Recipe] = {}
+        self._identified = cache(self._identify)
+
+    def give(self, recipe: Recipe, argv: tuple[str, ...]) -> tuple[Recipe, str | None]:
+        """The recipe that runs `argv`, and the one case that this is, if it is one."""
+        # The script turns a crash into an exit code, and these rules can tell the two apart.
+        if argv[-1].endswith(LAUNCH_SCRIPT) and not recipe.rules.overrule_cases:
+            argv = _without_launch_script(argv)
+        # `gtest_discover_tests` writes thousands of commands that differ only in this word.
+        if argv[1:] and (selects := DISCOVERED.fullmatch(argv[1])):
+            shared, case = self._identified(recipe, (argv[0], FILTER_FLAG + ANY_CASE, *argv[2:]))
+            if case == ANY_CASE and FILTER_FLAG + ANY_CASE not in argv and not shared.is_opaque:
+                return shared, selects[1]
+        return self._identified(recipe, argv)
+
+    def _identify(self, recipe: Recipe, argv: tuple[str, ...]) -> tuple[Recipe, str | None]:
+        command = replace(recipe.command, argv=argv, launchers=())
+        found, case = identify(replace(recipe, command=command))
+        return self._recipes.setdefault(found, found), case
 
 
 def _without_launch_script(argv: tuple[str, ...]) -> tuple[str, ...]:

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from proctor.model.errors import ProctorError
 from proctor.model.test import Obstacle, Status, Test
-from proctor.sources.ctest.commands import with_command
+from proctor.sources.ctest.commands import Commands
 from proctor.sources.ctest.listing import Entry, Lister, Search
 
 
@@ -36,7 +36,7 @@ class LateCommands:
         if key not in self._commands:
             message = f"{_lack(search)}; build it first"
             return replace(test, obstacle=Obstacle(Status.NOT_RUN, message))
-        recipe, case = with_command(test.recipe, self._commands[key])
+        recipe, case = Commands().give(test.recipe, self._commands[key])
         return replace(test, recipe=recipe, case=case)
 
     @cached_property

@@ -6,10 +6,10 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from proctor.frameworks.environment import child_environment
-from proctor.model.test import Environment, Ids, Obstacle, Recipe, Role, Status, Test
+from proctor.model.test import Environment, Ids, Obstacle, Role, Status, Test
 from proctor.settings.parts import Settings
 from proctor.sources.ctest import tree_settings
-from proctor.sources.ctest.commands import with_command
+from proctor.sources.ctest.commands import Commands
 from proctor.sources.ctest.custom import Custom
 from proctor.sources.ctest.dependencies import Dependencies
 from proctor.sources.ctest.late import LateCommands
@@ -59,25 +59,21 @@ def load(
         links = replace(tests[index].links, depends=tuple(entry_ids[other] for other in earlier))
         tests[index] = replace(tests[index], links=links)
 
-    return CTestTarget(
-        location=str(tree),
-        tests=tests,
-        default_jobs=default_jobs,
-        mistakes=dependencies.mistakes,
-        suite=suite,
-        custom=custom,
-        lister=lister,
-        spec_file=_spec_file(tree, settings.sources.resource_spec_file, listing.resource_spec_file),
-        late=LateCommands(
-            lister, entry_ids, listing.entries, child_environment(inherited).get("PATH")
-        ),
+    late = LateCommands(
+        lister, entry_ids, listing.entries, child_environment(inherited).get("PATH")
     )
+    target = CTestTarget(tree, tests, suite, custom, lister, late)
+    target.default_jobs, target.mistakes = default_jobs, dependencies.mistakes
+    target.spec_file = _spec_file(
+        tree, settings.sources.resource_spec_file, listing.resource_spec_file
+    )
+    return target
 
 
 class _TestMaker:
     def __init__(self, suite: str, build_config: str | None) -> None:
         self._suite = suite
-        self._recipes: dict[Recipe, Recipe] = {}
+        self._commands = Commands()
         lack = f"in the configuration {build_config}" if build_config else "without a configuration"
         self._unavailable = Obstacle(Status.NOT_RUN, f"not available {lack}; choose one with -C")
 
@@ -86,8 +82,7 @@ class _TestMaker:
         if entry.command == NOT_AVAILABLE:
             obstacle = obstacle or self._unavailable
         elif entry.command:
-            recipe, case = with_command(recipe, entry.command)
-            recipe = self._recipes.setdefault(recipe, recipe)
+            recipe, case = self._commands.give(recipe, entry.command)
         return Test(
             entry_id, entry.name, self._suite, entry_id, recipe, case, obstacle, shape.labels,
             shape.fixtures, shape.policy, Role.TEST, shape.attachments,

@@ -2,7 +2,6 @@
 
 import time
 from collections.abc import Set
-from dataclasses import dataclass
 from pathlib import Path
 
 from proctor.model.errors import ProctorError
@@ -15,13 +14,20 @@ from proctor.sources.ctest.listing import Lister
 from proctor.sources.target import Target
 
 
-@dataclass(kw_only=True)
 class CTestTarget(Target):
-    suite: str
-    custom: Custom
-    lister: Lister
-    spec_file: Path | None
-    late: LateCommands
+    spec_file: Path | None = None
+
+    def __init__(
+        self,
+        tree: Path,
+        tests: list[Test],
+        suite: str,
+        custom: Custom,
+        lister: Lister,
+        late: LateCommands,
+    ) -> None:
+        super().__init__(str(tree), tests)
+        self.suite, self.custom, self.lister, self.late = suite, custom, lister, late
 
     def prepare(self, selected: list[Test], folder: Path) -> list[Test]:
         if rule := broken_rule(selected, self.spec_file):

@@ -35,14 +35,15 @@ class Conventions:
 
     def adjust(self, test: Test, gpus: GpuCount | None = None) -> Test:
         """`gpus` is the number that it declares in some other way than RESOURCE_GROUPS."""
-        if gpus is None and any(label.startswith(MULTI_GPU_LABEL) for label in test.labels):
+        labels = test.labels
+        if labels and gpus is None and any(one.startswith(MULTI_GPU_LABEL) for one in labels):
             gpus = "all"
         recipe, seeded, is_driver = self._recipe(test.recipe, gpus)
         if seeded:
             self._seeded[test.id] = seeded
         if is_driver and test.role is Role.TEST:
             test = replace(test, role=Role.DRIVER)
-        if any(label.startswith(GPU_LABEL) for label in test.labels) and excludes_all(recipe):
+        if labels and any(one.startswith(GPU_LABEL) for one in labels) and excludes_all(recipe):
             test = replace(test, obstacle=EXCLUDED)
         return test if recipe is test.recipe else replace(test, recipe=recipe)
 

@@ -34,16 +34,13 @@ def load(path: str | Path, asked: Settings, ids: Ids, habits: Conventions) -> Ta
 
 
 class SuiteTarget(Target):
+    builds = reruns_with_variables = True
+
     def __init__(
         self, file: reading.ConfigFile, asked: Settings, ids: Ids, habits: Conventions
     ) -> None:
-        super().__init__(
-            os.path.abspath(file.name),
-            [],
-            builds=True,
-            reruns_with_variables=True,
-            mistakes=file.mistakes,
-        )
+        super().__init__(os.path.abspath(file.name), [])
+        self.mistakes = file.mistakes
         self._asked = asked
         self._habits = habits
         self.ordered = not asked.selection.split
