@@ -90,6 +90,14 @@ def test_a_harmless_count_of_errors_is_no_cause_and_its_heading_can_be_found(pro
     expect(page.locator("#tests .name")).to_have_text(["b"])
 
 
+def test_a_whole_heading_finds_only_its_own_tests(proctor, tree, show):
+    lines = (f'add_test(t{code} sh -c "exit {code}")' for code in (1, 12))
+    proctor("run", tree(*lines), "--html", "report.html")
+    page = show()
+    page.fill("#search", "the process exited with code 1")
+    expect(page.locator("#tests .name")).to_have_text(["t1"])
+
+
 def test_an_assertion_in_the_middle_of_a_long_log_is_kept_and_in_view(proctor, tree, show):
     script = "seq 90000; echo a.cpp:7: Failure; seq 90000; exit 1"
     proctor("run", tree(f'add_test(long sh -c "{script}")'), "--html", "report.html")

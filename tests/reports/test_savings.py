@@ -121,3 +121,11 @@ def test_the_page_says_where_the_time_went(report_of, show):
             "idle 30% (6.00 s)",
         ]
     )
+
+
+def test_a_test_on_every_gpu_leaves_no_worker_idle(report_of, show):
+    gpus = ("0", "1", "2", "3")
+    report_of(*in_turns([10], 4, gpus=gpus), jobs=4, nodes=[Place("", 4, gpus)])
+    page = show()
+    expect(page.locator("#spending .legend span")).to_have_text(["cases 100% (40.0 s)"])
+    expect(page.locator("#timeline h2 small")).to_contain_text(" 0% idle")

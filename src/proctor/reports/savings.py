@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from proctor.model.results import Process, Report, Result
 from proctor.model.test import Status
-from proctor.reports.spending import length_of, seconds_of, slots_of, startup_of
+from proctor.reports.spending import gpus_of, length_of, seconds_of, startup_of, workers_held
 from proctor.reports.text import clip, counted, one_line, span
 
 LEAST_SHARE = 0.1
@@ -81,7 +81,7 @@ class _Run:
         self._processes = report.processes
         self._jobs = max(1, info.jobs)
         self._cores = sum(node.cores for node in info.nodes)
-        self._gpus = sum(len(node.gpus) for node in info.nodes)
+        self._gpus = gpus_of(report)
         self._results: dict[int | None, list[Result]] = defaultdict(list)
         for result in report.tests:
             self._results[result.process].append(result)
@@ -165,9 +165,7 @@ class _Run:
         yield Saving(change, self._gain(changed), reason)
 
     def _load(self, process: Process) -> _Load:
-        slots = max(1, slots_of(process))
-        if self._gpus and len(process.gpus) > 1:
-            slots = max(slots, self._jobs * len(process.gpus) // self._gpus)
+        slots = max(1, workers_held(process, self._jobs, self._gpus))
         seconds = seconds_of(process)
         return _Load(slots, seconds, seconds)
 

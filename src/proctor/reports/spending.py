@@ -21,6 +21,16 @@ def slots_of(process: Process) -> int:
     return process.slots + sum(place.slots for place in process.elsewhere)
 
 
+def gpus_of(report: Report) -> int:
+    return sum(len(node.gpus) for node in report.run.nodes)
+
+
+def workers_held(process: Process, jobs: int, gpus: int) -> int:
+    """One with several of the run's GPUs also holds the workers that would have used them."""
+    own = len(process.gpus) + sum(len(place.gpus) for place in process.elsewhere)
+    return max(slots_of(process), jobs * own // gpus if gpus and own > 1 else 0)
+
+
 def seconds_of(process: Process) -> float:
     return max(0.0, process.end - process.start)
 
@@ -42,12 +52,13 @@ def workers_of(report: Report) -> int:
 
 def spending(report: Report) -> Spending:
     cases = startup = repeats = 0.0
+    workers, gpus = workers_of(report), gpus_of(report)
     for process in report.processes:
-        slots = slots_of(process)
+        slots = workers_held(process, workers, gpus)
         if process.purpose:
             repeats += slots * seconds_of(process)
         else:
             startup += slots * startup_of(process)
             cases += slots * (seconds_of(process) - startup_of(process))
-    idle = length_of(report) * workers_of(report) - cases - startup - repeats
+    idle = length_of(report) * workers - cases - startup - repeats
     return Spending(cases, startup, repeats, max(0.0, idle))

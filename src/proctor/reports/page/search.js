@@ -4,6 +4,7 @@
 const lowerKeys = lazily(() =>
   ids().map((id, test) => (wholeIds.has(test) ? `${id}\n${run.names[test]}` : id).toLowerCase()),
 );
+const groups = lazily(() => [...run.causes, ...run.remarks]);
 
 /** A repeat command stands for its id, which a shell may have needed in quotes. */
 function searchText() {
@@ -25,8 +26,7 @@ function columnTest(name, accepts) {
 function wordTest(word) {
   const holds = (text) => text.toLowerCase().includes(word);
   const columns = ["suite", "message", "labels", "node"].map((name) => columnTest(name, holds));
-  const groups = [...run.causes, ...run.remarks].filter((group) => holds(group.title));
-  const titled = new Set(groups.flatMap((group) => group.tests));
+  const titled = new Set(groups().filter(({ title }) => holds(title)).flatMap(({ tests }) => tests));
   const keys = lowerKeys();
   return (test) => keys[test].includes(word) || titled.has(test) || columns.some((has) => has(test));
 }
@@ -35,6 +35,8 @@ function searchTest() {
   const text = searchText();
   const named = text.includes("::") || text !== state.q.trim() ? ids().indexOf(text) : -1;
   if (named >= 0) return (test) => test === named;
+  const headed = new Set(groups().filter(({ title }) => title === text).flatMap(({ tests }) => tests));
+  if (headed.size) return (test) => headed.has(test);
   const conditions = searchWords().map(wordTest);
   return (test) => conditions.every((holds) => holds(test));
 }
