@@ -77,6 +77,18 @@ def test_a_file_of_names_picks_cases_however_it_was_saved(proctor, puppet, tmp_p
     assert proctor("list", binary, "--exclude-from-file", "names").stdout == "A.two\n"
 
 
+def test_a_name_in_a_file_that_picks_nothing_is_warned_of(proctor, folder):
+    (folder / "names.txt").write_bytes(b"a\rd \r\r")
+    run = proctor.run(folder, "--tests-from-file", "names.txt")
+    assert (list(run.tests), run.stderr.endswith("selects no test by 'd '\n")) == (["a"], True)
+
+
+def test_the_colons_of_a_scope_are_part_of_a_glob(proctor, tree):
+    folder = tree(shell("std::map"), shell("std::set"), shell("other"), shell("last"))
+    run = proctor.run(folder, "--test-name", "std::*:last:-*::set")
+    assert (list(run.tests), run.stderr) == (["std::map", "last"], "")
+
+
 def test_bad_picks_are_named(proctor, puppet, folder):
     for target, flags, cause in [
         (folder, ["-I", "1-3"], "neither START,END"),

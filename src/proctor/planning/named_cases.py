@@ -6,9 +6,10 @@ from proctor.launchers.listing import chosen
 from proctor.model.errors import ProctorError
 from proctor.model.test import Role, Test
 from proctor.planning.listings import Listings
-from proctor.planning.overriding import Matcher, any_of
+from proctor.planning.overriding import Matcher
 from proctor.planning.sharing import can_split
 from proctor.settings.overrides import Override
+from proctor.support.globs import any_of_parts
 
 
 def unmet_globs(matcher: Matcher, names: set[str]) -> dict[Override, list[str]]:
@@ -16,7 +17,7 @@ def unmet_globs(matcher: Matcher, names: set[str]) -> dict[Override, list[str]]:
 
     def is_met(glob: str) -> bool:
         is_plain = "*" not in glob and "?" not in glob
-        return glob in names if is_plain else any(map(any_of([glob]), names))
+        return glob in names if is_plain else any(map(any_of_parts([glob]), names))
 
     unmet = {
         override: [glob for glob in own.wanted if not is_met(glob)]

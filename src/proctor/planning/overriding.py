@@ -9,19 +9,11 @@ from msgspec.structs import replace
 
 from proctor.model.test import ALL_GPUS, Expect, Obstacle, Policy, Recipe, Role, Status, Test, Watch
 from proctor.settings.overrides import Changes, Override, each, globs_in
-from proctor.support import globs
+from proctor.support.globs import any_of_parts
 
 FLAKY_ATTEMPTS = 5
 
 Applied = tuple[Override, ...]
-
-
-def any_of(patterns: list[str]) -> Callable[[str], bool]:
-    """Their colons stand for themselves."""
-    matches = globs.any_of(":".join(pattern.replace(":", "\0") for pattern in patterns))
-    if not any(":" in pattern for pattern in patterns):
-        return matches
-    return lambda name: matches(name.replace(":", "\0"))
 
 
 class Globs:
@@ -33,8 +25,8 @@ class Globs:
         self.unwanted = [part[1:] for part in parts if part[0] == "-"]
         self.literal = each(texts)
         """A name may hold a colon itself."""
-        self._is_wanted = any_of(self.wanted or ["*"])
-        self._is_unwanted = any_of(self.unwanted)
+        self._is_wanted = any_of_parts(self.wanted or ["*"])
+        self._is_unwanted = any_of_parts(self.unwanted)
 
     def match(self, names: Sequence[str]) -> bool:
         if not self.literal or any(name in self.literal for name in names):
@@ -78,7 +70,7 @@ class Matcher:
     def of_cases(self, entry: Test) -> Callable[[str], Applied]:
         candidates = [(one, self.names[one]) for one in self.candidates(entry)]
         # Most cases of a large program are named by none, and one search shows that.
-        is_named = any_of([part for _, g in candidates for part in (*g.wanted, *g.unwanted)])
+        is_named = any_of_parts([part for _, g in candidates for part in (*g.wanted, *g.unwanted)])
         usual = tuple(one for one, names in candidates if names.match([entry.name]))
         literal = {name for _, names in candidates for name in names.literal}
 

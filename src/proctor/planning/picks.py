@@ -1,6 +1,7 @@
 """CTest's ways to pick tests one by one: by their numbers (-I), and by names in a file."""
 
 import os
+import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -57,6 +58,6 @@ def _lines(flag: str, file: str) -> list[str]:
             data = stream.read()
     except OSError as error:
         raise ProctorError(f"{flag}: cannot read {file}: {error.strerror}") from None
-    is_wide = data.startswith((b"\xff\xfe", b"\xfe\xff"))
-    text = data.decode("utf-16", "replace") if is_wide else os.fsdecode(data)
-    return text.removeprefix("\ufeff").replace("\r\n", "\n").split("\n")
+    from json import detect_encoding
+
+    return re.split(r"\r\n?|\n", data.decode(detect_encoding(data), "replace"))

@@ -189,6 +189,12 @@ class Planner:
             names = [test.name for test in tests] + [t.suite for t in tests if t.is_split]
             for glob in idle_globs(self._asked.test_name, names):
                 messages.warn(f"{glob} in --test-name selects no test; see `proctor list`")
+        if named := self._selector.named:
+            from proctor.support.names import some
+
+            known = {test.name for target in self._targets for test in (*target.tests, *tests)}
+            if idle := [repr(name) for name in sorted(named - known) if name.strip()]:
+                messages.warn(f"--tests-from-file selects no test by {some(idle)}")
 
     def _in_tier(self, entry: Test) -> bool:
         tier = self.target_of[entry.id].default_selection

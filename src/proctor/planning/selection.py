@@ -42,7 +42,7 @@ class Selector:
             for found in re.finditer("(?=::)", test_id)
         }
         places = [target.location for target in targets]
-        self._named = names_in("--tests-from-file", asked.tests_from_file, places)
+        self.named = names_in("--tests-from-file", asked.tests_from_file, places)
         self._unnamed = names_in("--exclude-from-file", asked.exclude_from_file, places) or ()
         self._is_union = asked.union
         self._keeps_all = wanted is None and not changed(asked)
@@ -100,8 +100,8 @@ class Selector:
                 checks.append(self._include)
             if exclude := self._exclude:
                 checks.append(lambda name: not exclude(name))
-        if by_name and self._named is not None and not self._is_named(entry):
-            checks.append(self._named.__contains__)
+        if by_name and self.named is not None and not self._is_named(entry):
+            checks.append(self.named.__contains__)
         if by_name and self._unnamed:
             checks.append(lambda name: name not in self._unnamed)
         for check in checks:
@@ -135,7 +135,7 @@ class Selector:
         return {e.id for number, e in enumerate(entries, 1) if not numbers or number in numbers}
 
     def _is_named(self, entry: Test) -> bool:
-        return self._named is None or entry.name in self._named
+        return self.named is None or entry.name in self.named
 
     def _is_wanted(self, entry: Test) -> bool:
         return self._is_wholly_wanted(entry) or entry.id in self._wanted_entries
@@ -227,7 +227,6 @@ def _globs(text: str | None) -> NameTest | None:
 
 def idle_globs(text: str | None, names: list[str]) -> list[str]:
     """Those of `--test-name` that select nothing."""
-    wanted = (
-        [] if text in names else [part for part in (text or "").split(":") if part[:1] not in "-"]
-    )
-    return [glob for glob in wanted if not any(map(globs.any_of(glob), names))]
+    parts = [] if text in names else globs.parts_of(text or "")
+    wanted = (part for part in parts if part[0] != "-")
+    return [glob for glob in wanted if not any(map(globs.any_of_parts([glob]), names))]

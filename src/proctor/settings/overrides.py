@@ -1,9 +1,10 @@
 """An override of the settings file: which tests it is for, and what it changes."""
 
-import re
 from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
+
+from proctor.support.globs import parts_of
 
 Text = Annotated[str, Meta(min_length=1)]
 Texts = Text | Annotated[list[Text], Meta(min_length=1)]
@@ -53,5 +54,4 @@ def each(texts: str | list[str] | None) -> tuple[str, ...]:
 
 
 def globs_in(texts: str | list[str] | None) -> list[str]:
-    """A colon joins them, but not that of `std::*` or `Scenario: *`, which is part of a name."""
-    return [part for text in each(texts) for part in re.split("(?<!:):(?![: ])", text) if part]
+    return [part for text in each(texts) for part in parts_of(text)]

@@ -21,11 +21,24 @@ def _regex(glob: str) -> str:
     return translate(glob.replace("[", "[[]"))
 
 
+def parts_of(text: str) -> list[str]:
+    """A colon joins globs, but not that of `std::*` or `Scenario: *`, which is part of a name."""
+    return [part for part in re.split("(?<!:):(?![: ])", text) if part]
+
+
+def any_of_parts(patterns: list[str]) -> Callable[[str], bool]:
+    """Their colons stand for themselves."""
+    matches = any_of(":".join(pattern.replace(":", "\0") for pattern in patterns))
+    if not any(":" in pattern for pattern in patterns):
+        return matches
+    return lambda name: matches(name.replace(":", "\0"))
+
+
 def matcher(text: str) -> Callable[[str], bool]:
     """A glob that starts with '-' excludes."""
-    parts = [part for part in text.split(":") if part]
-    wanted = any_of(":".join(part for part in parts if part[0] != "-") or "*")
-    unwanted = any_of(":".join(part[1:] for part in parts if part[0] == "-"))
+    parts = parts_of(text)
+    wanted = any_of_parts([part for part in parts if part[0] != "-"] or ["*"])
+    unwanted = any_of_parts([part[1:] for part in parts if part[0] == "-"])
     return lambda name: name == text or (wanted(name) and not unwanted(name))
 
 
