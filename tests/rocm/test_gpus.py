@@ -1,6 +1,7 @@
 """No real GPU is used: KFD's topology is a fake tree, and NVML is a compiled stand-in."""
 
 import json
+import shlex
 from collections import Counter
 
 import pytest
@@ -311,6 +312,59 @@ def test_failures_name_their_device_and_are_seen_to_gather(proctor, tree, entry)
     assert len(failed) >= 3
     assert all(one["gpus"] == ["7"] and "--gpus 7 --only" in one["repeat"] for one in failed)
     assert "failures gather on GPU 7" in run.stdout
+
+
+def test_a_repeat_command_keeps_the_devices_that_a_fixture_needs(proctor, tree, entry):
+    folder = tree(
+        entry("set_up", FIXTURES_SETUP="f", RESOURCE_GROUPS="2,gpus:1"),
+        *(entry(name, f"[ ${ROCR} = 4 ]", FIXTURES_REQUIRED="f") for name in "ab"),
+    )
+    [failed] = (t for t in proctor.run(folder, "--gpus", "4,7").tests.values() if "details" in t)
+    again = proctor.run(*shlex.split(failed["details"]["repeat"])[2:])
+    assert again.tests[failed["name"]]["details"]["gpus"] == ["7"]
+
+
+@pytest.mark.parametrize(
+    ("installed", "own", "variable", "expected"),
+    [
+        ({"amd": 2}, f"{HIP}=-1", ROCR, ""),
+        ({"amd": 2}, f"{HIP}=1", ROCR, "0"),
+        ({"nvidia": "ww"}, f"{CUDA}=", CUDA, ""),
+        ({"nvidia": "ww"}, f"{HIP}=-1", CUDA, "0"),
+    ],
+)
+def test_a_test_that_hides_all_devices_gets_none(
+    proctor, tree, entry, machine, installed, own, variable, expected
+):
+    folder = tree(entry("t", f'[ "${{{variable}-unset}}" = "{expected}" ]', ENVIRONMENT=own))
+    assert proctor.run(folder, "--gpus", "auto", env=machine(**installed)).code == 0
+
+
+def test_a_dry_run_says_how_many_devices_a_test_gets(proctor, puppet):
+    binary = puppet(["A.sweep"], "rccl-UnitTests")
+    assert "# GPUs: all" in proctor("run", binary, "--dry-run", "--gpus", "auto").stdout
+    assert "# GPUs" not in proctor("run", binary, "--dry-run").stdout
+
+
+@pytest.mark.parametrize(("arch", "status"), [("-gfx942", "passed"), ("-gfx90a", "skipped")])
+def test_an_override_may_exclude_a_device_of_the_family(
+    proctor, tree, entry, machine, tmp_path, arch, status
+):
+    (tmp_path / "proctor.toml").write_text(f'[[override]]\narch="{arch}"\nskip=true\nreason="x"')
+    env = machine(amd=1) | {"AMDGPU_FAMILIES": "gfx94X-dcgpu"}
+    assert proctor.run(tree(entry("t")), env=env).statuses == {"t": status}
+
+
+@pytest.mark.parametrize(("arch", "families"), [("gfx94X", None), ("gfx942", "gfx94X-dcgpu")])
+def test_a_preset_knows_an_architecture_as_an_override_does(
+    proctor, tree, entry, machine, tmp_path, arch, families
+):
+    tree(entry("t", LABELS="quick"), name="bin/mylib")
+    preset = {"components": {"mylib": {"when": {f"arch={arch}": {"skip": {"hangs": ["t"]}}}}}}
+    (tmp_path / "preset.json").write_text(json.dumps(preset))
+    job = {"TEST_COMPONENT": "mylib", "THEROCK_BIN_DIR": "bin", "AMDGPU_FAMILIES": families}
+    run = proctor.run("--components", "preset.json", env=machine(amd=1) | job)
+    assert run.statuses == {"t": "skipped"}
 
 
 def test_failures_on_every_device_blame_none(proctor, tree, entry):

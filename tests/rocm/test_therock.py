@@ -115,8 +115,9 @@ def test_a_repeat_command_works_in_the_sharded_job(proctor, tree, entry, tmp_pat
     settings = job("rocblas", TEST_TYPE="full", SHARD_INDEX=2, TOTAL_SHARDS=2)
     [test] = proctor.run(env=settings).report["tests"]
     repeat = f'proctor() {{ {" ".join(PROCTOR)} "$@"; }}; {test["details"]["repeat"]}'
-    subprocess.run(["sh", "-c", repeat], cwd=tmp_path, env=clean_environment(**settings))
-    assert ran.read_text().split() == [test["name"]] * 2
+    for env in clean_environment(**settings), clean_environment():
+        subprocess.run(["bash", "-c", repeat], cwd=tmp_path, env=env)
+    assert ran.read_text().split() == [test["name"]] * 3
 
 
 def test_the_resource_spec_is_generated(proctor, tree, entry, variables, tmp_path):

@@ -8,7 +8,7 @@ from proctor.launchers.base import locate
 from proctor.launchers.commands import command_line
 from proctor.launchers.listing import framework_of
 from proctor.model.errors import ExitCode
-from proctor.model.test import Test
+from proctor.model.test import ALL_GPUS, Test
 from proctor.model.work import group_of
 from proctor.planning.overriding import describe
 from proctor.reports.text import counted, printable
@@ -30,7 +30,8 @@ def preview(targets: list[Target], settings: Settings) -> int:
         groups[(group_of(test), applied.get(test.id)) if shares else test.id].append(test)
     for tests in groups.values():
         overrides = map(describe, applied.get(tests[0].id, ()))
-        messages.say(printable("\n  ".join([*_describe(tests), *overrides])))
+        lines = [*_describe(tests), *_gpus(tests[0], settings), *overrides]
+        messages.say(printable("\n  ".join(lines)))
     messages.say(f"{counted(len(plan.tests), 'test')}; this was a dry run, so none ran")
     return ExitCode.OK
 
@@ -51,6 +52,12 @@ def _describe(tests: list[Test]) -> Iterator[str]:
         yield shlex.join(argv)
     if seconds := recipe.limit.budget or recipe.limit.own:
         yield f"# time limit: {seconds:g} s{' in all' if recipe.limit.budget else ''}"
+
+
+def _gpus(test: Test, settings: Settings) -> Iterator[str]:
+    if settings.resources.gpus:
+        count = test.recipe.needs.gpus
+        yield f"# GPUs: {'all' if count == ALL_GPUS else count}"
 
 
 def _manner(test: Test) -> str:

@@ -139,7 +139,9 @@ class Session:
         if self._past:
             self._past.apply(begun)
         console = Console(self._settings.reporting, self._folder)
-        repeater = Repeater(self._settings, info.pinned)
+        repeater = Repeater(
+            self._settings, info.pinned, plan.entries, ground.gpus.ids if ground.gpus else ()
+        )
         return Recorder(self._past or RunState(begun), self._journal, console, repeater, memory)
 
     def _execute(self, plan: Plan, ground: Groundwork, recorder: Recorder) -> None:

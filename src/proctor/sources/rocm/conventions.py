@@ -6,7 +6,16 @@ from functools import cache
 
 from msgspec.structs import replace
 
-from proctor.model.test import ALL_GPUS, Obstacle, Recipe, Role, Status, Test, is_gpu_type
+from proctor.model.test import (
+    ALL_GPUS,
+    Environment,
+    Obstacle,
+    Recipe,
+    Role,
+    Status,
+    Test,
+    is_gpu_type,
+)
 from proctor.settings.parts import Settings
 from proctor.sources.rocm.presets import GpuCount, Presets
 from proctor.sources.target import Target
@@ -66,6 +75,8 @@ class Conventions:
         preset = self._binary(name)
         if gpus is None and not any(is_gpu_type(one.type) for g in needs.groups for one in g):
             gpus = self._settings.resources.gpus_per_test or preset.gpus
+        if _hides_gpus(command.env):
+            gpus = 0
         if gpus is not None:
             needs = replace(needs, gpus=ALL_GPUS if gpus == "all" else gpus)
         # Without one seed, each process of a binary that draws its cases knows other cases.
@@ -84,6 +95,16 @@ class Conventions:
         """The script may follow an interpreter and its options."""
         words = [word for word in recipe.command.argv[:4] if not word.startswith("-")][:2]
         return any(self._binary(os.path.basename(word)).driver for word in words)
+
+
+def _hides_gpus(env: Environment) -> bool:
+    """As a test does of what happens without a device. Giving it one would undo that."""
+    hidden = {name for name, value in dict(env).items() if value in ("", "-1")}
+    if hidden.isdisjoint(("HIP_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES")):
+        return "CUDA_VISIBLE_DEVICES" in hidden
+    from proctor.support.gpu_drivers import nvidia_cards
+
+    return "CUDA_VISIBLE_DEVICES" in hidden or not nvidia_cards()
 
 
 def excludes_all(recipe: Recipe) -> bool:

@@ -15,7 +15,7 @@ BUILT_IN = os.path.join(os.path.dirname(__file__), "presets.json")
 EVERY_PROJECT = "*"
 
 Facts = Callable[[str], str]
-"""What a condition's subject is: `tier`, `arch`, or the name of a variable."""
+"""What a condition's subject is: `tier`, `arch` (names, with spaces between), or a variable."""
 Variables = dict[str, str | int | float | None]
 GpuCount = Annotated[int, Meta(ge=0, le=1000)] | Literal["all"]
 _Words = Annotated[list[str], Meta(min_length=1)]
@@ -163,9 +163,17 @@ def _project(section: dict[str, dict[str, Any]], name: str, facts: Facts | None)
         record = _overlay(record, section.get(one, {}))
     for condition, changes in record.get("when", {}).items():
         subject, _, patterns = condition.partition("=")
-        if facts and _matcher(patterns)(facts(subject)):
+        if facts and _holds(subject, patterns, facts(subject)):
             record = _overlay(record, changes)
     return msgspec.convert(record, Project, strict=False)
+
+
+def _holds(subject: str, patterns: str, fact: str) -> bool:
+    if subject != "arch":
+        return _matcher(patterns)(fact)
+    from proctor.settings import architecture
+
+    return architecture.any_fits(patterns, fact.split())
 
 
 def _overlay(base: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:

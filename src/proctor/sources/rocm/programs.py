@@ -24,7 +24,8 @@ def load(places: Places, ids: Ids, suite: str, habits: Conventions, facts: Facts
     if project.pytest_categories:
         from proctor.sources.rocm import pytest_categories
 
-        host = pytest_categories.Host(_python(env), places.fill("{rocm}"), facts("arch"))
+        architecture = facts("arch").partition(" ")[0]
+        host = pytest_categories.Host(_python(env), places.fill("{rocm}"), architecture)
         file = pytest_categories.read(places.fill(project.pytest_categories), host)
         target.mistakes += file.mistakes
         for run in file.runs:

@@ -24,7 +24,7 @@ def facts(tier: str, settings: Settings) -> Facts:
     @cache
     def fact(subject: str) -> str:
         if subject == "arch":
-            return "".join(architecture.names(settings.origin.arch)[:1])
+            return " ".join(architecture.names(settings.origin.arch))
         return tier.lower() if subject == "tier" else os.environ.get(subject, "")
 
     return fact
