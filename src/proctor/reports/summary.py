@@ -8,7 +8,6 @@ from proctor.model.test import FAILURES, Status
 from proctor.reports import outcome, terminal
 from proctor.reports.causes import group_by_cause
 from proctor.reports.console import LOG_BYTES, LOG_LINES
-from proctor.reports.devices import gathered_failures
 from proctor.reports.logs import read_excerpt, shorten
 from proctor.reports.outcome import details_of, never_started, novelty
 from proctor.reports.savings import large_saving
@@ -137,9 +136,12 @@ class _Summary:
         passes = [one for one in self._report.tests if one.details and one.status not in FAILURES]
         for heading, remarks in CAVEATS.items():
             yield from self._section(heading, _rows(passes, remarks))
-        for warning in filter(
-            None, dict.fromkeys([*self._report.run.warnings, gathered_failures(self._report)])
-        ):
+        warnings: list[str | None] = [*self._report.run.warnings]
+        if any(process.gpus for process in self._report.processes):
+            from proctor.reports.devices import gathered_failures
+
+            warnings.append(gathered_failures(self._report))
+        for warning in filter(None, dict.fromkeys(warnings)):
             yield f"{self._palette.paint('warning:', terminal.YELLOW)} {printable(warning)}"
 
     def _section(self, heading: str, rows: list[str], count: int = 0) -> Iterator[str]:
