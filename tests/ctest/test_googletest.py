@@ -153,3 +153,14 @@ def test_a_binary_that_a_fixture_builds_is_still_held_to_its_cases(proctor, tree
         ),
     )
     assert list(proctor.run(folder).statuses.values()) == ["passed", "passed", "failed", "not_run"]
+
+
+def test_of_several_filters_in_an_entry_the_last_counts(proctor, puppet, tree):
+    program = puppet(["A.a", "A.b", "Any.case"])
+    folder = tree(
+        f"add_test(one {program} --gtest_filter=A.a)",
+        f"add_test(two {program} --gtest_filter=A.a --gtest_filter=A.b)",
+        f"add_test(three {program} --gtest_filter=A.a --gtest_filter=Any.case)",
+    )
+    assert proctor.run(folder).code == 0
+    assert sorted(program.ran()) == ["A.a", "A.b", "Any.case"]
