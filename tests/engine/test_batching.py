@@ -227,6 +227,12 @@ def test_a_skip_code_in_a_batch_skips_one_case(proctor, puppet, tree):
     assert (run.code, not_passed(run)) == (0, {"A.b": "skipped"})
 
 
+def test_a_skip_code_hides_no_failure_of_its_case(proctor, puppet, tree):
+    binary = puppet(["A.a", "A.b soft_fail exit=77", "A.c"])
+    run = proctor.run(tree(*one_case_entries(binary, ["A.a", "A.b", "A.c"], "SKIP_RETURN_CODE 77")))
+    assert not_passed(run) == {"A.b": "failed"}
+
+
 def test_at_one_job_entries_start_in_declared_order(proctor, puppet, tree):
     binary = puppet(["A.a", "A.b", "A.c", "A.d"])
     order = ["A.c", "A.d", "A.a", "A.b", "A.b"]

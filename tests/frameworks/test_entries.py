@@ -156,6 +156,29 @@ def test_regexes_see_what_ctest_would(proctor, puppet, tree, build):
     assert proctor.run(folder, "-j1").statuses == ctest_verdicts(folder)
 
 
+def test_a_regex_hides_no_failure_and_no_early_exit(proctor, puppet, tree, build):
+    script = ["fine", "skips say=SKIP_ME", "fails say=SKIP_ME fail", "leaves say=SKIP_ME leave=0"]
+    binary = puppet([*script, f"may fail {build.tag('may fail')}", "@exit leave=0"])
+    rules = {"SKIP_REGULAR_EXPRESSION": "SKIP_ME"}
+    names = "fine", "skips", "fails", "leaves", "may", "typo"
+    lines = [entry(name, binary, build.selecting(name), **rules) for name in names]
+    plain = ["--force-colors", "--minimal"] if build.is_doctest else ["-s", "--reporter=compact"]
+    lines += (entry(flag, binary, build.selecting("fine"), flag, **rules) for flag in plain)
+    assert proctor.run(tree(*lines, entry("whole", binary, **rules))).statuses == {
+        "fine": "passed", "skips": "skipped", "fails": "failed", "leaves": "failed",
+        "may": "passed", "typo": "not_run", "whole": "failed", **dict.fromkeys(plain, "passed"),
+    }  # fmt: skip
+
+
+@each_reader
+def test_a_case_may_exit_with_its_skip_code(proctor, puppet, tree, build):
+    binary = puppet(["a", "skips leave=77", "fails soft_fail leave=77", "leaves leave=0"])
+    names = "a", "skips", "fails", "leaves"
+    lines = [entry(name, binary, build.selecting(name), SKIP_RETURN_CODE=77) for name in names]
+    expected = {"a": "passed", "skips": "skipped", "fails": "failed", "leaves": "failed"}
+    assert proctor.run(tree(*lines), "-j1").statuses == expected
+
+
 @each_reader
 def test_check_finds_a_name_that_matches_no_case(proctor, puppet, tree, build):
     binary = puppet(["alpha", "beta", "gamma"])

@@ -39,7 +39,9 @@ def read(build, *chunks, arguments=()):
     reader = framework(build.framework).reader(Command(("program", *arguments)))
     for chunk in chunks:
         reader.feed(chunk)
-    return reader.finish(outlets.Testimony(), b"")
+    seen = outlets.Testimony()
+    seen.events = "events"
+    return reader.finish(seen, b"")
 
 
 def selecting(build, names):

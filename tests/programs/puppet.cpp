@@ -5,7 +5,7 @@
 // global environment), @setup:Suite and @teardown:Suite, and @exit (after the last report).
 //
 // Steps:
-//   fail, skip, crash, hang, death, exit=N, sleep=MS, flood=MB, print=TEXT ("+" is a space)
+//   fail, soft_fail, skip, crash, hang, death, exit=N, sleep=MS, flood=MB, print=TEXT ("+" is a space)
 //   touch=FILE, await=FILE, daemon=FILE (leaves a child in a new session and writes its pid)
 //   quiet, unreported (remove the printer, or the report writer), filter=FILTER (set the default)
 //   fork (a child with the mark "child" runs on through GoogleTest, and is waited for)
@@ -145,6 +145,7 @@ void perform(const std::string& place) {
     if (verb == "mark") marks.insert(value);
     if (verb == "unmark") marks.erase(value);
     if (verb == "fail") FAIL() << place << " was told to fail";
+    if (verb == "soft_fail") ADD_FAILURE() << place << " was told to fail";
     if (verb == "skip") GTEST_SKIP() << place << " was told to skip";
     if (verb == "crash") raise(SIGSEGV);
     if (verb == "exit") _exit(std::stoi(value));

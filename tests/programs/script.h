@@ -5,6 +5,7 @@
 //
 // Further steps:
 //   soft_fail (goes on with the next step), throw, say=TEXT (to std::cout), fork (a child runs on through the framework, and is waited for)
+//   leave=CODE (exit(), which unlike "exit" runs the destructors), rank=N (the rest is for that rank)
 // These describe the case, wherever they stand:
 //   name=NAME (instead of the place, so that names can repeat), tags=TAGS, suite=SUITE
 // The mark "watched" is set if an argument chooses a reporter. These, set at @start, change main():
@@ -92,6 +93,7 @@ inline void perform(const std::string& place) {
     if (verb == "if" && !marks.count(value)) return;
     if (verb == "unless" && marks.count(value)) return;
     if (verb == "first" && count_run(place) > std::stol(value)) return;
+    if (verb == "rank" && value != getenv("PMI_RANK")) return;
     if (verb == "mark") marks.insert(value);
     if (verb == "unmark") marks.erase(value);
     if (verb == "fail") return fail(place);
@@ -100,6 +102,7 @@ inline void perform(const std::string& place) {
     if (verb == "throw") throw std::runtime_error(place + " was told to throw");
     if (verb == "crash") raise(SIGSEGV);
     if (verb == "exit") _exit(std::stoi(value));
+    if (verb == "leave") exit(std::stoi(value));
     if (verb == "sleep") usleep(std::stol(value) * 1000);
     if (verb == "print") print(spaced(value) + "\n");
     if (verb == "say") std::cout << spaced(value) << std::endl;

@@ -76,7 +76,9 @@ class Framework(ABC):
     adds_arguments = True
     """Watching adds arguments, which a `main` may refuse."""
     replaces_output = False
-    """Watching changes what the program prints, so regexes on its output would mislead."""
+    """Its events change what the program prints, so regexes on its output would mislead."""
+    spoils_exit = False
+    """With its events, a case that calls `exit` crashes, so no skip code would arrive."""
     may_stop_early = False
     """After some failures, even allowed ones, it may end in order and omit the other cases."""
     can_be_held = False

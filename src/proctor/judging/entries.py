@@ -95,7 +95,7 @@ def _by_evidence(test: Test, outcome: Outcome, trace: Trace, verdict: Verdict) -
         )
     if trace.left_early and (failures or not leaves_to_skip(test, trace, outcome)):
         return _left_early(test, trace, outcome)
-    if failures and not (trace.cases or outcome.code or _wants_cases(test)):
+    if failures and not (trace.cases or trace.gap or outcome.code or _wants_cases(test)):
         return _unwatched(verdict, "it has no case", ran_no_case=True)
     if failures:
         on_purpose = [] if outcome.code or test.case else [ON_PURPOSE]
@@ -192,6 +192,7 @@ def _left_early(test: Test, trace: Trace, outcome: Outcome) -> Verdict:
         title = framework(test.recipe.cases.framework).title
         message = f"{ending(outcome).message} before {title} had finished"
         message += f": {trace.gap}" if trace.gap else ""
+        message = f"{message}\n{trace.running_message}".strip()
     return Verdict(Status.FAILED, "\n".join([message, *_failures(test, trace)]))
 
 
@@ -214,7 +215,8 @@ def _failures(test: Test, trace: Trace) -> list[str]:
     if not found and trace.passed is False:
         outside = {"set-up": trace.setup_message, "tear-down": trace.teardown_message}
         found = [f"global {place}: {said}" for place, said in outside.items() if said]
-        found = found or ["it reported a failure outside its cases"]
+        where = f"; {trace.gap}" if trace.gap else " outside its cases"
+        found = found or [f"it reported a failure{where}"]
     if len(found) > MAX_NAMED_FAILURES:
         found[MAX_NAMED_FAILURES:] = [f"and {len(found) - MAX_NAMED_FAILURES} more"]
     return [line or "it failed" for line in found]

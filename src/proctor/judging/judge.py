@@ -16,7 +16,7 @@ from proctor.judging.order import Doubt
 from proctor.judging.rechecks import Rechecks
 from proctor.judging.remarks import add_remarks
 from proctor.judging.strangers import Strangers, of_the_binary
-from proctor.judging.verdicts import Verdict, ending, result_of
+from proctor.judging.verdicts import Verdict, ending, leaves_to_skip, result_of
 from proctor.model.evidence import RESTARTS, CaseRun, Ending, Match, Outcome, Stop
 from proctor.model.results import Result, amended
 from proctor.model.test import FAILURES, Obstacle, Status, Test, Watch
@@ -343,11 +343,10 @@ class Judge:
     def _separate(self, batch: Batch, findings: Findings, outcome: Outcome) -> None:
         """A skip code or regex applies to a whole process, so each case needs its own."""
         for finding in findings.cases:
-            if outcome.code != finding.test.recipe.rules.skip_code or not _was_running(
-                finding, outcome
-            ):
+            test, trace = finding.test, outcome.trace
+            if not (trace and trace.running == test.case and leaves_to_skip(test, trace, outcome)):
                 self._doubt(batch, finding, outcome)
-            findings.separate.append(finding.test)
+            findings.separate.append(test)
         findings.unexplained = None
 
     def _investigate(
@@ -382,10 +381,6 @@ class Judge:
 
 def _has_died(outcome: Outcome) -> bool:
     return outcome.trace is not None and outcome.trace.passed is None
-
-
-def _was_running(finding: Finding, outcome: Outcome) -> bool:
-    return outcome.trace is not None and outcome.trace.running == finding.test.case
 
 
 def _skipped_by_rule(test: Test, outcome: Outcome, findings: Findings) -> bool:

@@ -45,9 +45,8 @@ class Ladder:
     def may_have_refused(self, test: Test, outcome: Outcome) -> bool:
         """Whether to try again. Once it has refused our arguments often enough, it gets none."""
         recipe = test.recipe
-        if not (
-            recipe.cases and outcome.watch and framework(recipe.cases.framework).adds_arguments
-        ):
+        has_events = outcome.watch is Watch.EVENTS
+        if not (recipe.cases and has_events and framework(recipe.cases.framework).adds_arguments):
             return False
         traces = [outcome.trace] if outcome.trace else [rank.trace for rank in outcome.ranks]
         is_error = outcome.code > 0 and outcome.code != recipe.rules.skip_code

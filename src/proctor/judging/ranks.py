@@ -42,6 +42,7 @@ def combine(ranks: list[Rank]) -> Trace:
         behind = (rank for rank in ranks if rank.number in unfinished)
         blamed = min(behind, key=lambda r: (r.code is None, (r.code or 0) >= 0, len(r.trace.cases)))
         trace.running, trace.open_suite = blamed.trace.running, blamed.trace.open_suite
+        trace.running_has_failed = any(one.running_has_failed for one in traces)
         trace.running_message = _lines(_causes(ranks) + _by_rank(ranks, _whereabouts))
     for name, endings in runs.items():
         worst = _worst(endings)

@@ -30,7 +30,8 @@ def ending(outcome: Outcome) -> Verdict:
 def leaves_to_skip(test: Test, trace: Trace, outcome: Outcome) -> bool:
     """Its skip code may end one case, or a whole entry that is known not to have begun any."""
     has_begun = trace.cases or trace.running or trace.gap
-    return outcome.code == test.recipe.rules.skip_code and bool(test.case or not has_begun)
+    may_leave = bool(test.case or not has_begun) and not trace.running_has_failed
+    return outcome.code == test.recipe.rules.skip_code and may_leave
 
 
 def no_such_case(test: Test, selects: str | None = None) -> Verdict:

@@ -84,8 +84,11 @@ def _watch(
 ) -> Watch:
     used, rules = framework(name), recipe.rules
     reads_output = rules.fail_patterns or rules.skip_patterns or recipe.limit.after_match_patterns
-    if used.adds_arguments and (rules.overrule_cases or (reads_output and used.replaces_output)):
+    if used.adds_arguments and rules.overrule_cases:
         return Watch.EXIT_CODE
+    if (reads_output and used.replaces_output) or (rules.skip_code and used.spoils_exit):
+        # Its summary is left, but ranks print theirs into one stream.
+        return Watch.EXIT_CODE if command.mpi else min(parsed.watch, Watch.REPORTS)
     # Events would disturb a whole entry whose `main` runs its cases twice.
     needs_events = parsed.case or promised or used.own_report(command) is not None
     # Only they tell whether a skip code came before the first case.

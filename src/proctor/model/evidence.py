@@ -42,6 +42,7 @@ class Trace(Struct):
     running: str | None = None
     """The case that started and never ended."""
     running_message: str = ""
+    running_has_failed: bool = False
     open_suite: str | None = None
     setup_message: str | None = None
     """What the global set-up reported, be it a skip or a failure."""

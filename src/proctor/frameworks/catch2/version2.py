@@ -23,6 +23,7 @@ _END_OF_LISTING = "Available reporters:\n"
 
 class Version2(Catch2):
     replaces_output = True
+    spoils_exit = True
 
     def best_watch(self, arguments: list[Argument]) -> Watch:
         reporters = set(values(arguments, "--reporter"))
@@ -50,6 +51,8 @@ class Version2(Catch2):
         return Listing(list(dict.fromkeys(names)))
 
     def observe(self, command: Command, watch: Watch, batch_size: int) -> Command:
+        if watch is Watch.REPORTS:
+            return command
         # The XML reporter refuses any verbosity but the normal one.
         kept = words(scan(command.argv), {"--reporter", "--durations", "--verbosity"})
         ours = "--reporter", "xml", "--out", outlets.EVENTS, "--durations", "yes"

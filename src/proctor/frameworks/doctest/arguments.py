@@ -11,7 +11,7 @@ _LONG_NAMES = {
     "r": "reporters", "o": "out", "f": "first", "l": "last", "aa": "abort-after", "q": "quiet",
     "cs": "case-sensitive", "nr": "no-run", "ns": "no-skip", "h": "help", "?": "help",
     "v": "version", "c": "count", "ltc": "list-test-cases", "lts": "list-test-suites",
-    "lr": "list-reporters",
+    "lr": "list-reporters", "m": "minimal",
 }  # fmt: skip
 RANGE = ("first", "last")
 _QUERIES = ("help", "version", "count", "list-test-cases", "list-test-suites", "list-reporters")

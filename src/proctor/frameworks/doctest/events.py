@@ -2,6 +2,7 @@
 
 from proctor.frameworks.doctest.filters import Filters
 from proctor.frameworks.xml_events.reader import XmlReader, content, location
+from proctor.frameworks.xml_events.summary import Summary
 from proctor.frameworks.xml_events.tags import attribute, number
 from proctor.model.evidence import MAX_MESSAGE, Ending, Trace
 from proctor.support.outlets import Testimony
@@ -17,10 +18,18 @@ _LABELS = {
 
 class DoctestReader(XmlReader):
     roots = (b"doctest",)
-    success_line = rb"(?s)test cases: +[1-9].{0,400}Status: [^\n]{0,9}SUCCESS!"
+    summary = Summary(
+        passed=rb"test cases: +[1-9](?s:.{0,400}?)Status: SUCCESS!",
+        empty=rb"\[doctest\] test cases: +0 ",
+        failed=rb"\[doctest\] Status: FAILURE!|:\d+: (?:FATAL )?ERROR: ",
+        began=rb"\[doctest\] run with \"--help\"",
+    )
 
-    def __init__(self, filters: Filters) -> None:
+    def __init__(self, filters: Filters, is_minimal: bool = False) -> None:
         super().__init__()
+        if is_minimal:
+            # It prints nothing but failures.
+            self.summary = self.summary._replace(passed=rb"\A")
         self._filters = filters
         self._suite = ""
         self._case = b""

@@ -82,11 +82,15 @@ class Doctest(Framework):
         return Selection(tuple(words), selection.taken)
 
     def observe(self, command: Command, watch: Watch, batch_size: int) -> Command:
+        if watch is Watch.REPORTS:
+            return command
         ours = *_reporting_to(outlets.EVENTS), "--dt-duration=true", "--dt-no-skipped-summary=false"
         return replace(command, argv=(*without(command.argv, _REPORTING), *ours))
 
     def reader(self, command: Command) -> Reader:
-        return DoctestReader(filters.Filters(scan(command.argv[1:])))
+        arguments = scan(command.argv[1:])
+        is_minimal = any(one.option == "minimal" and one.is_on for one in arguments)
+        return DoctestReader(filters.Filters(arguments), is_minimal)
 
     def selection_parts(self, selection: Words) -> list[Words]:
         names = _names_filter(selection)

@@ -79,6 +79,7 @@ class EventParser(Reader):
 
     def conclude(self) -> Trace:
         """Call when no more will come: cases that still are unclear are told by their messages."""
+        self.trace.running_has_failed = self._asserted
         for index in self._assertions:
             if self.trace.cases[index].ending is Ending.UNCLEAR:
                 self.trace.cases[index].ending = Ending.FAILED

@@ -1,11 +1,11 @@
 """Follows a report in which each case is a `TestCase` element."""
 
-import re
 import time
 from abc import abstractmethod
 from collections import deque
 
 from proctor.frameworks.base import Reader
+from proctor.frameworks.xml_events.summary import Summary
 from proctor.frameworks.xml_events.tags import Tags, attribute, unescaped
 from proctor.model.evidence import MAX_MESSAGE, CaseRun, Ending, Trace
 from proctor.support.outlets import Testimony
@@ -21,8 +21,7 @@ class XmlReader(Reader):
     and then the parent goes on in the middle of the case that forked."""
 
     roots: tuple[bytes, ...]
-    success_line: bytes
-    """A regex for what the usual reporter prints after cases have run and passed."""
+    summary: Summary
 
     def __init__(self) -> None:
         super().__init__()
@@ -63,14 +62,17 @@ class XmlReader(Reader):
 
     def finish(self, seen: Testimony, last_output: bytes) -> Trace:
         trace = self.trace
+        if seen.events is None:
+            return self.summary.trace(last_output)
         if self._seeking_fork:
             trace.cases, trace.gap = [], FORKED
         if not trace.started:
             # Another reporter may have been given our file.
             self.keep_output(self._text.decode(errors="replace").strip())
-            if re.search(self.success_line, last_output + self._text):
+            if self.summary.last(last_output + self._text) == "passed":
                 trace.started, trace.passed, trace.gap = True, True, OVERRULED
         if trace.running is not None:
+            trace.running_has_failed = bool(self._notes)
             trace.running_message = self._message(self._fatal or "")
             self.keep_output(trace.running_message)
         trace.output = "".join(self._output)[-MAX_OUTPUT:]
