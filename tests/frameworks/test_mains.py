@@ -62,6 +62,26 @@ def test_ranks_may_refuse_them(proctor, puppet, tree):
 
 
 @only("catch2-debian", "doctest-debian")
+def test_a_rank_without_our_reporter_is_judged_by_its_exit_code(proctor, puppet, tree, build):
+    binary = puppet(["@start rank=1 mark=deaf", "a", "b", "c rank=1 fail"])
+    launch = "mpiexec.mpich", "-n", "2", binary
+    lines = [entry(name, *launch, build.selecting(name)) for name in "abc"]
+    run = proctor.run(tree(*lines), "-j1")
+    assert run.statuses == {"a": "passed", "b": "passed", "c": "failed"}
+    assert unwatched(run) == {"a", "b"}
+
+
+@only("doctest-debian")
+def test_a_crash_on_such_a_rank_blames_no_other_case(proctor, puppet, tree, build, tmp_path):
+    began = tmp_path / "began"
+    script = ["@start rank=1 mark=deaf", "a", f"b if=deaf await={began} crash", "c"]
+    binary = puppet([*script, f"@exit unless=deaf touch={began}"])
+    launch = "mpiexec.mpich", "-n", "2", binary
+    run = proctor.run(tree(*(entry(name, *launch, build.selecting(name)) for name in "abc")), "-j1")
+    assert [run.statuses[name] for name in "abc"] == ["passed", "crashed", "passed"]
+
+
+@only("catch2-debian", "doctest-debian")
 def test_cases_go_on_after_a_run_that_stops_at_a_failure(proctor, puppet, build):
     binary = puppet(["a", f"allowed fail {build.tag('may fail')}", "b", "c fail", "d"])
     run = proctor.run(binary, "-j1", "--", "-aa=1" if build.is_doctest else "--abort")

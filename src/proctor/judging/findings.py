@@ -58,6 +58,11 @@ class Findings(Struct):
 
 def as_seen(batch: Batch, outcome: Outcome) -> Outcome:
     """The ranks of a batch count as one process."""
+    cases = batch.first.recipe.cases
+    if outcome.ranks and cases and framework(cases.framework).adds_arguments:
+        from proctor.judging.ranks import excuse_silence
+
+        outcome = excuse_silence(outcome)
     return _as_one_process(outcome) if len(batch.tests) > 1 or batch.prelude else outcome
 
 

@@ -19,6 +19,19 @@ BY_DESIGN = (
 SEVERITY = {Ending.SKIPPED: 0, Ending.PASSED: 1, Ending.UNCLEAR: 2, Ending.FAILED: 3}
 
 
+def excuse_silence(outcome: Outcome) -> Outcome:
+    """A `main` may turn off the reporter on some ranks. Only their exit codes are left then."""
+    silent = [rank for rank in outcome.ranks if not rank.trace.started]
+    others_finished = [r.trace.passed is not None for r in outcome.ranks if r.trace.started]
+    have_exited = all(r.code is not None and r.code >= 0 and not r.error for r in silent)
+    if not (silent and have_exited and others_finished and all(others_finished)):
+        return outcome
+    gap = f"{_name([rank.number for rank in silent])} reported no case"
+    trace = Trace(started=True, passed=True, gap=gap)
+    ranks = [rank if rank.trace.started else replace(rank, trace=trace) for rank in outcome.ranks]
+    return replace(outcome, ranks=ranks)
+
+
 def combine(ranks: list[Rank]) -> Trace:
     """Each case once, with its worst ending. It passes only when every rank is past it."""
     traces = [rank.trace for rank in ranks]
@@ -57,9 +70,12 @@ def as_one_process(outcome: Outcome) -> Outcome:
     codes = [rank.code for rank in outcome.ranks if rank.code]
     code = min(codes, default=outcome.code)
     error = next((f"rank {one.number}: {one.error}" for one in outcome.ranks if one.error), None)
-    return replace(
-        outcome, trace=combine(outcome.ranks), code=code, refusal=outcome.refusal or error
-    )
+    trace = combine(outcome.ranks)
+    idle = [one.number for one in outcome.ranks if not (one.trace.cases or one.trace.running)]
+    if trace.passed is None and 0 < len(idle) < len(outcome.ranks) and not outcome.stop:
+        # They may be slow or silent, so this need not be a failure to start, which all cases share.
+        trace.gap = trace.gap or f"{_name(idle)} reported no case"
+    return replace(outcome, trace=trace, code=code, refusal=outcome.refusal or error)
 
 
 def objection(test: Test, outcome: Outcome, verdict: Verdict) -> Verdict | None:

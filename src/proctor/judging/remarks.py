@@ -1,6 +1,6 @@
 """What a process left behind that changes no verdict, put to the case that it belongs to."""
 
-from proctor.judging.findings import Finding, Findings
+from proctor.judging.findings import Finding, Findings, Kind
 from proctor.model.evidence import Outcome
 from proctor.model.results import amended_details
 from proctor.model.test import FAILURES, Test
@@ -17,6 +17,10 @@ def add_remarks(findings: Findings, outcome: Outcome, warnings: list[str], test:
                 f"A case of {test.suite} leaked a child, now removed (--isolate tells which): "
                 + "; ".join(outcome.leaked)
             )
+    if outcome.ranks and outcome.trace and outcome.trace.gap:
+        for finding in cases:
+            if finding.kind is Kind.GREEN:
+                _add(finding, unwatched=outcome.trace.gap)
     if outcome.sanitizer:
         # Where the output does not show whose it is, it may be any case's.
         placed = outcome.case_sanitizers
