@@ -71,6 +71,15 @@ def test_a_rank_without_our_reporter_is_judged_by_its_exit_code(proctor, puppet,
     assert unwatched(run) == {"a", "b"}
 
 
+@only("catch2-debian", "catch2-newest")
+def test_the_hint_of_a_crash_mends_one_that_our_reporter_causes(proctor, puppet, tmp_path):
+    binary = puppet(["a", "b if=watched crash"])
+    assert 'verdict = "exit-code"' in proctor.run(binary, "-j1").tests["b"]["message"]
+    (tmp_path / "proctor.toml").write_text('[[override]]\nname = "b"\nverdict = "exit-code"\n')
+    run = proctor.run(binary, "-j1")
+    assert (run.code, unwatched(run)) == (0, {"b"})
+
+
 @only("doctest-debian")
 def test_a_crash_on_such_a_rank_blames_no_other_case(proctor, puppet, tree, build, tmp_path):
     began = tmp_path / "began"

@@ -69,6 +69,8 @@ class Framework(ABC):
     title: str
     listing_hint = "its main() may not pass its arguments on"
     """Why a program may end well and write no list."""
+    crash_hint = ""
+    """How watching a case may be what crashes it."""
     is_native = True
     """Its programs take the arguments after `--`."""
     weakest_watch = Watch.EVENTS

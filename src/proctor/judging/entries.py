@@ -86,7 +86,9 @@ def _by_evidence(test: Test, outcome: Outcome, trace: Trace, verdict: Verdict) -
     failures = _failures(test, trace)
     if trace.running and was_ended:
         blamed = blame_running(trace, outcome, name_it=test.case is None)
-        return Verdict(blamed.status, "\n".join([blamed.message, *failures]))
+        if blamed.status is Status.CRASHED and test.recipe.cases:
+            failures.append(framework(test.recipe.cases.framework).crash_hint)
+        return Verdict(blamed.status, "\n".join([blamed.message, *failures]).rstrip())
     if was_ended or rules.overrule_cases or verdict.status is Status.TIMEOUT:
         if verdict.status in GREEN:
             return _by_cases(test, outcome, trace, verdict)

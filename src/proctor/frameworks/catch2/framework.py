@@ -21,6 +21,10 @@ _ABOUT_THE_WHOLE_RUN = ("--abort", "--abortx", "--premature-exit-guard-file")
 
 class Catch2(Framework):
     title = "Catch2"
+    crash_hint = (
+        "If it passes without proctor, its threads may share std::cout, which Catch2's XML "
+        'reporter makes unsafe: give it the override verdict = "exit-code".'
+    )
     may_stop_early = True
 
     def best_watch(self, arguments: list[Argument]) -> Watch:
