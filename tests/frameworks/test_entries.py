@@ -170,6 +170,13 @@ def test_a_regex_hides_no_failure_and_no_early_exit(proctor, puppet, tree, build
     }  # fmt: skip
 
 
+@only("catch2-debian", "doctest-debian")
+def test_output_after_the_summary_fails_no_entry(proctor, puppet, tree, build):
+    binary = puppet(["a", "@exit flood=1"])
+    folder = tree(entry("a", binary, build.selecting("a"), FAIL_REGULAR_EXPRESSION="lost"))
+    assert proctor.run(folder).statuses == {"a": "passed"}
+
+
 @each_reader
 def test_a_case_may_exit_with_its_skip_code(proctor, puppet, tree, build):
     binary = puppet(["a", "skips leave=77", "fails soft_fail leave=77", "leaves leave=0"])

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from proctor.execution.jobs import Job
+from proctor.frameworks.base import LAST_BYTES
 from proctor.model.evidence import Match
 
 if TYPE_CHECKING:
@@ -16,7 +17,6 @@ if TYPE_CHECKING:
 
 HEAD_BYTES = 4 << 20
 TAIL_BYTES = 4 << 20
-LAST_BYTES = 8 << 10
 SKIP_TAG_PATTERNS = frozenset({r"\[  SKIPPED \]", r"\[  SKIPPED ]"})
 """What CMake's modules that discover cases use to notice a skipped one."""
 SANITIZER_MARKS = (b": runtime error: ", b"Sanitizer: ")

@@ -13,6 +13,8 @@ Words = tuple[str, ...]
 
 LONGEST_ARGUMENT = 100_000
 """Linux refuses one of more than 128 KiB."""
+LAST_BYTES = 8 << 10
+"""A reader is given this much of the end of the output."""
 
 
 class Parsed(NamedTuple):

@@ -3,6 +3,7 @@
 import re
 from typing import NamedTuple
 
+from proctor.frameworks.base import LAST_BYTES
 from proctor.model.evidence import Trace
 
 ONLY_SUMMARY = "only the summary that it printed was read"
@@ -36,4 +37,6 @@ class Summary(NamedTuple):
             return Trace(started=True, passed=last == "passed", gap=ONLY_SUMMARY)
         if last == "empty":
             return Trace(started=True, passed=True)
+        if len(output) >= LAST_BYTES:
+            return Trace(started=True, passed=True, gap="other output may hide its summary")
         return Trace(started=last is not None, running_message=NO_SUMMARY)
