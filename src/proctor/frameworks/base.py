@@ -13,6 +13,8 @@ Words = tuple[str, ...]
 
 LONGEST_ARGUMENT = 100_000
 """Linux refuses one of more than 128 KiB."""
+LAST_BYTES = 8 << 10
+"""A reader is given this much of the end of the output."""
 
 
 class Parsed(NamedTuple):
@@ -69,6 +71,8 @@ class Framework(ABC):
     title: str
     listing_hint = "its main() may not pass its arguments on"
     """Why a program may end well and write no list."""
+    crash_hint = ""
+    """How watching a case may be what crashes it."""
     is_native = True
     """Its programs take the arguments after `--`."""
     weakest_watch = Watch.EVENTS
@@ -76,7 +80,9 @@ class Framework(ABC):
     adds_arguments = True
     """Watching adds arguments, which a `main` may refuse."""
     replaces_output = False
-    """Watching changes what the program prints, so regexes on its output would mislead."""
+    """Its events change what the program prints, so regexes on its output would mislead."""
+    spoils_exit = False
+    """With its events, a case that calls `exit` crashes, so no skip code would arrive."""
     may_stop_early = False
     """After some failures, even allowed ones, it may end in order and omit the other cases."""
     can_be_held = False
