@@ -1,5 +1,6 @@
 """Programs whose own `main` defeats our way of watching."""
 
+import pytest
 from ctest.oracle import entry
 from frameworks.builds import each_reader, only
 
@@ -72,12 +73,43 @@ def test_a_rank_without_our_reporter_is_judged_by_its_exit_code(proctor, puppet,
 
 
 @only("catch2-debian", "catch2-newest")
-def test_the_hint_of_a_crash_mends_one_that_our_reporter_causes(proctor, puppet, tmp_path):
-    binary = puppet(["a", "b if=watched crash"])
+def test_the_hint_of_a_crash_mends_one_that_our_reporter_causes_at_times(proctor, puppet, tmp_path):
+    binary = puppet(["a", "b if=watched first=3 crash"])
     assert 'verdict = "exit-code"' in proctor.run(binary, "-j1").tests["b"]["message"]
     (tmp_path / "proctor.toml").write_text('[[override]]\nname = "b"\nverdict = "exit-code"\n')
     run = proctor.run(binary, "-j1")
     assert (run.code, unwatched(run)) == (0, {"b"})
+
+
+@pytest.mark.parametrize("shape", ["bare", "one-case", "whole"])
+def test_cases_that_die_only_under_our_reporter_pass(proctor, puppet, tree, build, shape):
+    binary = puppet(["a", "b if=watched crash", "c close", "d"])
+    target = {
+        "bare": lambda: binary,
+        "one-case": lambda: tree(*(entry(name, binary, build.selecting(name)) for name in "abcd")),
+        "whole": lambda: tree(entry("all", binary)),
+    }[shape]()
+    run = proctor.run(target, "-j1")
+    assert (run.code, set(run.statuses.values())) == (0, {"passed"})
+    assert unwatched(run) == ({"all"} if shape == "whole" else {"b", "c"})
+    assert not any(test.get("provisional") for test in run.report["tests"])
+
+
+@only("catch2-debian", "catch2-newest", "doctest-debian")
+def test_no_other_death_is_put_down_to_our_reporter(proctor, puppet, tree, build):
+    scripts = {
+        "always": "crash",
+        "once": "first=1 crash",
+        "exits": "exit=0",
+        "loudly": "flood=1 exit=0",
+        "fails": "close fail",
+        "failed": "if=watched soft_fail exit=0",
+    }
+    binary = puppet([f"{name} {steps}" for name, steps in scripts.items()])
+    lines = (entry(name, binary, build.selecting(name)) for name in scripts)
+    statuses = proctor.run(tree(*lines), "-j1", "--isolate").statuses
+    assert statuses == dict.fromkeys(scripts, "failed") | {"always": "crashed", "once": "crashed"}
+    assert binary.ran().count("always") == 2
 
 
 @only("doctest-debian")

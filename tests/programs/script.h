@@ -6,6 +6,7 @@
 // Further steps:
 //   soft_fail (goes on with the next step), throw, say=TEXT (to std::cout), fork (a child runs on through the framework, and is waited for)
 //   leave=CODE (exit(), which unlike "exit" runs the destructors), rank=N (the rest is for that rank)
+//   close (all descriptors but the first three)
 // These describe the case, wherever they stand:
 //   name=NAME (instead of the place, so that names can repeat), tags=TAGS, suite=SUITE
 // The mark "watched" is set if an argument chooses a reporter. These, set at @start, change main():
@@ -107,6 +108,7 @@ inline void perform(const std::string& place) {
     if (verb == "print") print(spaced(value) + "\n");
     if (verb == "say") std::cout << spaced(value) << std::endl;
     if (verb == "flood") print(std::string(std::stol(value) << 20, 'x'));
+    for (int file = 3; verb == "close" && file < 64; ++file) close(file);
     if (verb == "daemon") leave_daemon(value);
     if (verb == "touch") append(value, std::to_string(getpid()) + "\n");
     if (verb == "fork") {

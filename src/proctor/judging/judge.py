@@ -10,7 +10,7 @@ from proctor.judging.attempts import Next
 from proctor.judging.budgets import Budgets
 from proctor.judging.findings import Finding, Findings, Kind, as_seen, cases_decide, read
 from proctor.judging.halving import Conclusion, Search, Unexplained
-from proctor.judging.ladder import Ladder, is_disturbed
+from proctor.judging.ladder import Ladder, is_disturbed, may_be_broken
 from proctor.judging.ledger import Decision, Ledger
 from proctor.judging.order import Doubt
 from proctor.judging.rechecks import Rechecks
@@ -116,8 +116,8 @@ class Judge:
         elif findings.unstarted:
             self._ledger.decision.batches.append(batch)
         else:
-            seen = findings.cases[0].verdict.status if findings.cases else Status.NOT_RUN
-            self._rechecks.add_trial(test, seen)
+            seen = findings.cases[0].verdict if findings.cases else Verdict(Status.NOT_RUN)
+            self._rechecks.add_trial(test, result_of(test, seen, outcome.seconds, outcome))
         return self._decided()
 
     def foresee(self, batch: Batch, unsettled: Sequence[CaseRun], number: int) -> Decision:
@@ -271,7 +271,10 @@ class Judge:
         elif is_alone and result.status is Status.SKIPPED:
             self._rechecks.succeed(test, result)
         elif kind is Kind.BLAMED or (is_alone and outcome.stop not in RESTARTS):
-            self._rechecks.fail(test, result, batch.purpose is Purpose.RECHECK)
+            if may_be_broken(test, finding.seconds, outcome):
+                self._rechecks.question_watch(test, result, batch.purpose is Purpose.RECHECK)
+            else:
+                self._rechecks.fail(test, result, batch.purpose is Purpose.RECHECK)
         else:
             self._doubt(batch, finding, outcome)
             if kind is Kind.SUSPECT or test.id in self._put_off:
@@ -293,6 +296,7 @@ class Judge:
         )
         if test.policy.circle is not None:
             doubt.company = batch.tests
+        doubt.may_be_broken = may_be_broken(test, finding.seconds, outcome)
         self._rechecks.doubt(doubt)
         if kind is not Kind.SUSPECT:
             (decision.victims if kind is Kind.VICTIM else decision.doubts).append(failure)

@@ -6,7 +6,7 @@ from collections import Counter
 from msgspec.structs import replace
 
 from proctor.frameworks.registry import framework
-from proctor.model.evidence import Outcome, Trace
+from proctor.model.evidence import Ending, Outcome, Trace
 from proctor.model.test import Mpi, Passage, Recipe, Test, Watch, Wrapper
 from proctor.model.work import Batch
 
@@ -14,6 +14,8 @@ REFUSALS_FOR_PROOF = 9
 """A program that fails to start half of the time gets through these once in 512 tries."""
 PROMPTLY = 2.0
 """Seconds. One that fails later has done more than read its arguments."""
+LONGEST_TO_QUESTION = 30.0
+"""Seconds. A real crash costs one more run, and the proof that it is none costs nine."""
 
 
 class Ladder:
@@ -66,6 +68,17 @@ def is_disturbed(outcome: Outcome, traces: list[Trace]) -> bool:
     """A program that limits the size of its files gets SIGXFSZ for writing ours."""
     has_no_room = bool(outcome.watch) and outcome.code == -signal.SIGXFSZ
     return has_no_room or any(trace.disturbance for trace in traces)
+
+
+def may_be_broken(test: Test, seconds: float, outcome: Outcome) -> bool:
+    """Its process died in it, nothing had failed, and our flags had changed how it runs."""
+    cases, trace = test.recipe.cases, outcome.trace
+    if not (cases and trace and trace.running) or outcome.stop or outcome.ranks:
+        return False
+    if outcome.watch is not Watch.EVENTS or not framework(cases.framework).adds_arguments:
+        return False
+    has_failed = trace.running_has_failed or any(one.ending >= Ending.FAILED for one in trace.cases)
+    return test.case in (None, trace.running) and not has_failed and seconds <= LONGEST_TO_QUESTION
 
 
 def _without_supervisors(recipe: Recipe) -> Recipe:

@@ -36,6 +36,8 @@ class Doubt(Struct):
     position: int = 0
     company: Sequence[Test] = ()
     """Its batch, if that may hold split cases of other entries."""
+    may_be_broken: bool = False
+    """Our way of watching may explain it."""
 
     @property
     def earlier(self) -> tuple[str, ...]:
@@ -84,7 +86,8 @@ class Proof:
                 trial.limit = max(HANG_FACTOR * self.passed.duration, SHORTEST_HANG)
         return trial
 
-    def add(self, status: Status) -> None:
+    def add(self, trial: Result) -> None:
+        status = trial.status
         has_failed = status in (Status.FAILED, Status.CRASHED, Status.TIMEOUT)
         if self.holds:
             self._asks_siblings = False

@@ -1,4 +1,8 @@
-"""Following each attempt to its end: retries, rechecks, and proofs of order dependence."""
+"""Following each attempt to its end: retries, rechecks, and proofs of a failure's cause."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
@@ -12,6 +16,9 @@ from proctor.model.results import Result, amended
 from proctor.model.test import FAILURES, GREEN, Status, Test
 from proctor.model.work import Batch, Purpose
 
+if TYPE_CHECKING:
+    from proctor.judging.interference import Interference
+
 FRUITLESS_RECHECKS = 10
 NO_RECHECK = (
     f"It failed after other cases in its process, and was not run again alone: the last "
@@ -23,13 +30,14 @@ class Rechecks:
     def __init__(self, ledger: Ledger, strangers: Strangers) -> None:
         self.attempts = Attempts()
         self.doubts: dict[str, Doubt] = {}
-        self.proofs: dict[str, Proof] = {}
+        self.proofs: dict[str, Proof | Interference] = {}
         self._ledger = ledger
         self._strangers = strangers
         self._recovered: list[Proof] = []
         """Victims that have passed since. Only a run that stays red explains their failures."""
         self._suspects: set[str] = set()
         self._fruitless = 0
+        self._died_anyway: set[str] = set()
 
     @property
     def may_turn_red(self) -> bool:
@@ -48,7 +56,8 @@ class Rechecks:
         if doubt.kind is Kind.SUSPECT:
             self._suspects.add(test.id)
             self._ledger.decision.setbacks.append(failure)
-            is_ours = not test.is_split or (doubt.company and doubt.siblings != doubt.earlier)
+            is_mixed = not test.is_split or (doubt.company and doubt.siblings != doubt.earlier)
+            is_ours = is_mixed or doubt.may_be_broken
             self._ledger.is_red |= not (is_ours or self.attempts.may_retry(test, failure.status))
             self.doubts[test.id] = doubt
         self.doubts.setdefault(test.id, doubt)
@@ -66,6 +75,18 @@ class Rechecks:
             # Where retries are allowed, the recheck was one.
             self.attempts.fail(test, doubt.failure)
         self._follow(test, *self.attempts.fail(test, failure))
+
+    def question_watch(self, test: Test, failure: Result, was_recheck: bool) -> None:
+        """As `fail`, unless our way of watching turns out to be the cause."""
+        from proctor.judging.interference import Interference
+
+        doubt = self.doubts.get(test.id)
+        is_fruitless = test.id in self._died_anyway or len(self._died_anyway) >= FRUITLESS_RECHECKS
+        if is_fruitless or (doubt and not doubt.may_be_broken):
+            self.fail(test, failure, was_recheck)
+        else:
+            self._ledger.decision.doubts.append(failure)
+            self._pursue(Interference(Doubt(test, Kind.BLAMED, failure)))
 
     def succeed(self, test: Test, result: Result, was_recheck: bool = False) -> Next:
         doubt = self._forget(test)
@@ -109,8 +130,8 @@ class Rechecks:
         failure = replace(doubt.failure, message=f"{doubt.failure.message}\n{NO_RECHECK}".strip())
         self._follow(test, *self.attempts.fail(test, failure))
 
-    def add_trial(self, test: Test, status: Status) -> None:
-        self.proofs[test.id].add(status)
+    def add_trial(self, test: Test, trial: Result) -> None:
+        self.proofs[test.id].add(trial)
         self._pursue(self.proofs.pop(test.id))
 
     def release_victims(self) -> None:
@@ -133,12 +154,23 @@ class Rechecks:
             result = proof.passed if self._ledger.is_red else proof.doubt.failure
             self._follow(proof.doubt.test, Next.DONE, result)
 
-    def _pursue(self, proof: Proof) -> None:
+    def _pursue(self, proof: Proof | Interference) -> None:
         test = proof.doubt.test
         if not proof.is_over:
             self.proofs[test.id] = proof
             self._ledger.decision.batches.append(proof.next_trial())
-            return
+        elif isinstance(proof, Proof):
+            self._conclude(proof)
+        elif proof.passed:
+            self._forget(test)
+            self._strangers.account_for(test)
+            self._again_if_asked(test, proof.passed)
+        else:
+            self._died_anyway.add(test.id)
+            self.fail(test, proof.doubt.failure, test.id in self._suspects)
+
+    def _conclude(self, proof: Proof) -> None:
+        test = proof.doubt.test
         if earlier := proof.doubt.earlier:
             self._ledger.decision.suspicions.append((test, earlier))
         if proof.acquits:

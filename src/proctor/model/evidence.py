@@ -7,6 +7,8 @@ from msgspec import Struct, field
 from proctor.model.test import Watch
 
 MAX_MESSAGE = 4000
+ONLY_SUMMARY = "only the summary that it printed was read"
+"""A `Trace.gap` that leaves no doubt that the program reached its end."""
 
 
 class Ending(IntEnum):

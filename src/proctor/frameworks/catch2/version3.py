@@ -40,6 +40,8 @@ class Version3(Catch2):
         return Listing(list(dict.fromkeys(names)))
 
     def observe(self, command: Command, watch: Watch, batch_size: int) -> Command:
+        if watch is Watch.REPORTS:
+            return command
         arguments = scan(command.argv)
         # Without the second, a process whose cases all skip would exit with 4.
         wanted: list[Words] = [("--reporter", "console"), (_ALLOW_NONE,)]

@@ -4,9 +4,8 @@ import re
 from typing import NamedTuple
 
 from proctor.frameworks.base import LAST_BYTES
-from proctor.model.evidence import Trace
+from proctor.model.evidence import ONLY_SUMMARY, Trace
 
-ONLY_SUMMARY = "only the summary that it printed was read"
 NO_SUMMARY = (
     "Its output does not end with a summary. If its main() chooses another reporter, give it the "
     'override verdict = "exit-code".'
