@@ -33,7 +33,7 @@ def tiny(rounds: int) -> Iterator[Row]:
         {"proctor": proctor(workloads.binary("tiny"), "-j2"), peer: fixed_batches("tiny", 2)},
         rounds,
     )
-    yield faster("`tiny` binary, `-j2`", times, peer)
+    yield slower("`tiny` binary, `-j2`", times["proctor"], peer, times[peer])
 
 
 def plain(rounds: int) -> Iterator[Row]:

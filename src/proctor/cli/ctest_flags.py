@@ -1,13 +1,18 @@
 """CTest's flags and variables: those that proctor has, and what to use in place of the others."""
 
+from __future__ import annotations
+
 import argparse
 import os
 from collections.abc import Mapping
-from typing import Any
 
 from proctor.settings import values
 
-Flags = dict[str, Any]
+TYPE_CHECKING = False  # Importing `typing` would add a tenth to the time of --help.
+if TYPE_CHECKING:
+    from typing import Any
+
+    Flags = dict[str, Any]
 
 COMMANDS = ("run", "list", "check", "debug")
 FORMATS = ("human", "json-v1", "json-v1-raw")

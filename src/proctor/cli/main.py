@@ -1,5 +1,7 @@
 """The entry point. It imports little, since start-up is part of every run."""
 
+from __future__ import annotations
+
 import sys
 
 from proctor.cli import ctest_flags, parser

@@ -2,7 +2,6 @@
 
 import argparse
 import time
-from contextlib import suppress
 
 REPEAT_MODES = ("until-pass", "until-fail", "after-timeout")
 MAX_COUNT = 1_000_000
@@ -33,6 +32,7 @@ def seconds(text: str) -> float:
 
 def time_of_day(text: str) -> float:
     """Its next occurrence, in seconds since the epoch. It is local unless it names a zone."""
+    from contextlib import suppress
     from datetime import datetime, timedelta
 
     zoned = text.strip().replace("UTC", "Z").replace("GMT", "Z")
