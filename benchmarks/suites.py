@@ -70,7 +70,16 @@ def real(rounds: int) -> Iterator[Row]:
 
 def leveldb(_rounds: int) -> Iterator[Row]:
     """It takes minutes, so it gets one round."""
-    yield from real_tree("leveldb, `--split -j2`", workloads.leveldb(), 1, "--split")
+    tree = workloads.leveldb()
+    yield from real_tree("leveldb, `--split -j2`", tree, 1, "--split")
+    label = "its `db_test`, `-j2`"
+    ours = [PROCTOR, "run", tree / "db_test", "-j2", "--json", "db.json"]
+    contenders = {
+        "proctor": partial(call, ours, codes=(0, 1)),
+        "the binary alone": partial(call, [tree / "db_test"], codes=(0, 1)),
+    }
+    yield faster(label, race(contenders, 1), "the binary alone")
+    yield _counted(label, "db.json")
 
 
 def rocfft(rounds: int) -> Iterator[Row]:
