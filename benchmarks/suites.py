@@ -12,14 +12,19 @@ import workloads
 from rows import PROCTOR, Row, faster, slower
 from timing import call, race
 
+# It races with leveldb's own compaction, and fails now and then whoever runs it.
+WITHOUT_RACY_CASE = {"GTEST_FILTER": "-DBTest.HiddenValuesAreRemoved"}
 
-def real_tree(label: str, tree: Path, rounds: int, *flags: str) -> Iterator[Row]:
+
+def real_tree(
+    label: str, tree: Path, rounds: int, *flags: str, env: dict[str, str] | None = None
+) -> Iterator[Row]:
     junit = Path("ctest.xml").absolute()
     ours = [PROCTOR, "run", tree, "-j2", "--json", "real.json", *flags]
     theirs = ["ctest", "--test-dir", tree, "-j2", "--output-junit", junit]
     contenders = {
-        "proctor": partial(call, ours, codes=(0, 1)),
-        "CTest": partial(call, theirs, codes=(0, 8)),
+        "proctor": partial(call, ours, env, codes=(0, 1)),
+        "CTest": partial(call, theirs, env, codes=(0, 8)),
     }
     yield faster(label, race(contenders, rounds), "CTest")
     expected = {
@@ -69,14 +74,17 @@ def real(rounds: int) -> Iterator[Row]:
 
 
 def leveldb(_rounds: int) -> Iterator[Row]:
-    """It takes minutes, so it gets one round."""
-    tree = workloads.leveldb()
-    yield from real_tree("leveldb, `--split -j2`", tree, 1, "--split")
-    label = "its `db_test`, `-j2`"
+    """It takes minutes, so it gets one round, after one from which both runners learn."""
+    tree, env = workloads.leveldb(), WITHOUT_RACY_CASE
+    call(["ctest", "--test-dir", tree, "-j2"], env, codes=(0, 8))
+    for flags in [], ["--split"]:
+        call([PROCTOR, "run", tree, "-j2", *flags], env, codes=(0, 1))
+        yield from real_tree(f"leveldb, `{' '.join([*flags, '-j2'])}`", tree, 1, *flags, env=env)
+    label = "its `db_test`, `-j2`, first run"
     ours = [PROCTOR, "run", tree / "db_test", "-j2", "--json", "db.json"]
     contenders = {
-        "proctor": partial(call, ours, codes=(0, 1)),
-        "the binary alone": partial(call, [tree / "db_test"], codes=(0, 1)),
+        "proctor": partial(call, ours, env, codes=(0, 1)),
+        "the binary alone": partial(call, [tree / "db_test"], env, codes=(0, 1)),
     }
     yield faster(label, race(contenders, 1), "the binary alone")
     yield _counted(label, "db.json")
