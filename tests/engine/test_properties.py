@@ -13,7 +13,17 @@ from harness import ROOMY_LIMIT, wait_until
 from proctor.frameworks.gtest import filters, report
 from proctor.frameworks.gtest.stream import EventParser
 from proctor.model.evidence import Ending
-from proctor.model.test import ALL_GPUS, Command, Device, Links, Needs, Recipe, Requirement, Test
+from proctor.model.test import (
+    ALL_GPUS,
+    Cases,
+    Command,
+    Device,
+    Links,
+    Needs,
+    Recipe,
+    Requirement,
+    Test,
+)
 from proctor.scheduling.capacity import Capacity, Node
 from proctor.scheduling.scheduler import Advice, Scheduler
 
@@ -116,6 +126,17 @@ def test_with_history_each_worker_gets_one_process(workers):
     scheduler = Scheduler(tests, Capacity([Node("", workers)]), advice)
     launches = [scheduler.next(0.001 * index) for index in range(workers)]
     assert sum(len(launch.work.tests) for launch in launches) == len(tests)
+
+
+@pytest.mark.parametrize("durations", [{}, {"quick::a": 5.0, "slow::a": 1.0}])
+def test_a_long_start_up_counts_towards_going_first(durations):
+    def case_of(program):
+        recipe = Recipe(Command((program,)), cases=Cases("gtest", program))
+        return Test(f"{program}::a", "a", program, program, recipe, "a")
+
+    advice = Advice(durations, startups={"quick": 0.01, "slow": 9.0})
+    scheduler = Scheduler([case_of("quick"), case_of("slow")], Capacity([Node("", 2)]), advice)
+    assert scheduler.next(0.0).work.first.suite == "slow"
 
 
 @pytest.mark.parametrize("seed", range(12))

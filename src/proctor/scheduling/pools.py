@@ -78,12 +78,15 @@ class Pool:
         self.startup = startup or self.startup
 
     def longest(self) -> float:
+        """The time of its longest case in a process of its own."""
         if self.is_blind:
-            return UNKNOWN_SECONDS
+            # Rounded, so that noise in quick start-ups leaves the declared order alone.
+            return UNKNOWN_SECONDS + round(self.startup)
         self._arrange()
         while self._by_weight and self._by_weight[-1].id not in self._waiting:
             self._by_weight.pop()
-        return max(self._weight(self._by_weight[-1]) if self._by_weight else 0, self._mean)
+        heaviest = self._weight(self._by_weight[-1]) if self._by_weight else 0
+        return self.startup + max(heaviest, self._mean)
 
     def deal(self, count: int) -> list[Test]:
         """Cases from all over the pool, which make a fair sample."""
