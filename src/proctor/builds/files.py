@@ -1,8 +1,9 @@
 """Tells versions of a file apart: cheaply by its stamp, or exactly by its digest."""
 
-import hashlib
 import os
 from typing import NamedTuple
+
+from proctor.support.digests import sha256
 
 
 class Stamp(NamedTuple):
@@ -36,6 +37,8 @@ def stamp(path: str) -> Stamp | None:
 
 def digest(path: str) -> str | None:
     """Returns the SHA-256 of a file's contents, or None if it cannot be read."""
+    import hashlib
+
     contents = hashlib.sha256()
     try:
         with open(path, "rb", buffering=0) as file:
@@ -48,4 +51,4 @@ def digest(path: str) -> str | None:
 
 def digest_of_value(value: object) -> str:
     """Returns a short digest of a value whose `repr` is the same in every run."""
-    return hashlib.sha256(ascii(value).encode()).hexdigest()[:16]
+    return sha256(ascii(value).encode())[:16]

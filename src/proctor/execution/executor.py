@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import shutil
 import time
 from functools import cached_property, lru_cache, partial
 from pathlib import Path
@@ -24,6 +23,7 @@ from proctor.model.command import Command, Environment
 from proctor.model.evidence import Activity, Outcome, Stop
 from proctor.model.test import MessageKind
 from proctor.support import scratch
+from proctor.support.paths import remove_tree
 
 if TYPE_CHECKING:
     from proctor.execution.watching import Watcher
@@ -109,7 +109,7 @@ class Executor:
     def _scratch(self) -> str:
         """The folder for the files of all watched processes. One for each would slow them down."""
         folder = scratch.lasting_folder()
-        guard.at_exit.append(partial(shutil.rmtree, folder, ignore_errors=True))
+        guard.at_exit.append(partial(remove_tree, folder))
         if self._observer:
             self._observer.ignore(Path(folder))
         if os.geteuid() != 0:

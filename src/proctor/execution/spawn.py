@@ -4,7 +4,6 @@ import ctypes
 import errno
 import os
 import resource
-import shutil
 import sys
 from collections.abc import Mapping, Sequence
 from functools import lru_cache
@@ -12,6 +11,7 @@ from typing import Any
 
 from proctor.execution import caller
 from proctor.model.command import Command
+from proctor.support.paths import which
 
 POSIX_SPAWN_SETPGROUP = 2
 POSIX_SPAWN_SETSIGDEF = 4
@@ -83,7 +83,7 @@ class Spawner:
         program = argv[0]
         if "/" not in program:
             search_path = os.fsdecode(env.get("PATH", os.defpath)).removeprefix("PATH=")
-            program = shutil.which(program, path=search_path) or program
+            program = which(program, path=search_path) or program
         if env.get("_") in self._own_paths:
             # A shell sets it to the program that it starts.
             env = env | encoded({"_": program})

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import shutil
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from contextlib import suppress
@@ -23,6 +22,7 @@ from proctor.launchers.base import wrapped
 from proctor.model.command import Command, Dialect, Environment, Mpi
 from proctor.model.evidence import CaseRun, Outcome, Trace
 from proctor.support.limits import SizeLimit, TooLarge
+from proctor.support.paths import remove_tree
 
 if TYPE_CHECKING:
     from proctor.execution.rank_stacks import RankStacks
@@ -295,7 +295,7 @@ def _remove(path: str) -> None:
     try:
         os.unlink(path)
     except IsADirectoryError:
-        shutil.rmtree(path, ignore_errors=True)
+        remove_tree(path)
     except OSError:
         pass
 

@@ -1,6 +1,5 @@
 """The lists of cases that a plan rests on: fresh, or the last run's until a fresh one is in."""
 
-import hashlib
 import os
 from collections.abc import Callable, Iterable
 from functools import lru_cache
@@ -14,6 +13,7 @@ from proctor.model.command import Command, Environment
 from proctor.model.errors import ProctorError
 from proctor.model.recipe import Needs, Recipe
 from proctor.programs.listing import listing_command, measured_listing
+from proctor.support.digests import sha256
 from proctor.support.tools import Cost
 
 COST = ":cost"
@@ -131,4 +131,4 @@ def key_of(recipe: Recipe) -> Command:
 
 
 def _stored_key(recipe: Recipe) -> str:
-    return hashlib.sha256(ascii(key_of(recipe)).encode()).hexdigest()
+    return sha256(ascii(key_of(recipe)).encode())

@@ -10,8 +10,8 @@ import sys
 from collections import deque
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from tempfile import SpooledTemporaryFile
-from typing import TextIO
+from functools import cached_property
+from typing import IO, TextIO
 
 from proctor.support.escaping import inert
 
@@ -23,22 +23,29 @@ class _Backlog:
     """The text that a slow reader (`| less`) has yet to take, on stdout and stderr, in order."""
 
     def __init__(self) -> None:
-        self._data = SpooledTemporaryFile(MOST_BYTES_IN_MEMORY)  # noqa: SIM115
         self._pieces: deque[tuple[TextIO, int]] = deque()
         self._position = 0
 
+    @cached_property
+    def _data(self) -> IO[bytes]:
+        from tempfile import SpooledTemporaryFile
+
+        return SpooledTemporaryFile(MOST_BYTES_IN_MEMORY)
+
     def add(self, stream: TextIO, text: str) -> None:
-        self._data.seek(0, os.SEEK_END)
-        if size := self._data.write(text.encode(stream.encoding, "backslashreplace")):
-            self._pieces.append((stream, size))
+        """Writes what the reader takes at once, and keeps the rest."""
+        data = memoryview(text.encode(stream.encoding, "backslashreplace"))
+        while data and not self._pieces and _has_room(stream, 0):
+            data = data[_write_start(stream, data) :]
+        if data:
+            self._data.seek(0, os.SEEK_END)
+            self._pieces.append((stream, self._data.write(data)))
 
     def pass_on(self, patience: float | None) -> None:
-        while self._pieces and select.select([], [self._pieces[0][0]], [], patience)[1]:
+        while self._pieces and _has_room(self._pieces[0][0], patience):
             stream, size = self._pieces[0]
             self._data.seek(self._position)
-            written = size
-            with _surviving_its_reader(stream):
-                written = os.write(stream.fileno(), self._data.read(min(size, select.PIPE_BUF)))
+            written = _write_start(stream, self._data.read(min(size, select.PIPE_BUF)))
             self._position += written
             self._pieces[0] = stream, size - written
             if written == size:
@@ -46,6 +53,17 @@ class _Backlog:
         if self._position and not self._pieces:
             self._data.truncate(0)
             self._position = 0
+
+
+def _has_room(stream: TextIO, patience: float | None) -> bool:
+    return bool(select.select([], [stream], [], patience)[1])
+
+
+def _write_start(stream: TextIO, data: bytes | memoryview) -> int:
+    """Writes as much as cannot block a stream that has room. Returns the bytes dealt with."""
+    with _surviving_its_reader(stream):
+        return os.write(stream.fileno(), data[: select.PIPE_BUF])
+    return len(data)
 
 
 _stdout_is_data = False

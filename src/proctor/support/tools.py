@@ -6,7 +6,6 @@ import re
 import shlex
 import signal
 import subprocess
-import tempfile
 import threading
 import time
 from collections.abc import Callable, Mapping, Sequence
@@ -15,6 +14,7 @@ from pathlib import Path
 from typing import IO, NamedTuple
 
 from proctor.model.errors import ProctorError
+from proctor.support import scratch
 from proctor.support.limits import SizeLimit
 
 EXCERPT_LINES = 40
@@ -50,7 +50,7 @@ def run(
     if env is None:
         env = without_sanitizers(os.environ)
     # Files, not pipes: a child left holding a pipe would keep us waiting.
-    with tempfile.TemporaryFile() as out, tempfile.TemporaryFile() as err:
+    with scratch.unnamed_file() as out, scratch.unnamed_file() as err:
         try:
             process = subprocess.Popen(
                 argv, cwd=cwd, env=env, stdin=subprocess.DEVNULL, stdout=out, stderr=err
@@ -127,7 +127,7 @@ def _check_room(file: IO[bytes], program: str) -> None:
     except OSError as error:
         if error.errno in (errno.ENOSPC, errno.EDQUOT):
             raise ProctorError(
-                f"{tempfile.gettempdir()} is full, so the output of {program} may be lost; "
+                f"{scratch.place()} is full, so the output of {program} may be lost; "
                 "free some space there, or set TMPDIR"
             ) from None
 

@@ -4,7 +4,6 @@ import ast
 import marshal
 import os
 import re
-import shutil
 import signal
 import time
 import zipfile
@@ -25,6 +24,7 @@ from proctor.launchers.mpi import launch, supervisor
 from proctor.model.command import Command, Dialect, Mpi
 from proctor.model.evidence import Rank
 from proctor.support import processes
+from proctor.support.paths import remove_tree
 
 ARCHIVE = "supervisor.pyz"
 HEARTBEAT_TIMEOUT = 120.0
@@ -78,7 +78,7 @@ class MpiAttempt:
             "raises_memory_lock": mpi.dialect is not Dialect.AS_WRITTEN,
         }
         # What an earlier run left in a reused folder is no evidence of this one.
-        shutil.rmtree(folder, ignore_errors=True)
+        remove_tree(folder)
         folder.mkdir(parents=True)
         (folder / ARCHIVE).write_bytes(_archive())
         (folder / supervisor.ORDERS).write_bytes(marshal.dumps(orders, 2))
@@ -161,7 +161,7 @@ class MpiAttempt:
                 with suppress(OSError):
                     file.unlink()
         for scratch in self._folder.glob("*.scratch"):
-            shutil.rmtree(scratch, ignore_errors=True)
+            remove_tree(scratch)
 
     def _states(self) -> dict[int, RankState | None]:
         """Returns the state of each rank that has started, or None until it has written one."""

@@ -4,7 +4,6 @@ The division depends only on ids, links, a bare program's own order and the timi
 Weights are whole microseconds, so that no rounding can differ between machines.
 """
 
-import hashlib
 import heapq
 from bisect import bisect_left
 from collections import Counter
@@ -20,6 +19,7 @@ from proctor.model.policy import Expect
 from proctor.model.results import Shard
 from proctor.model.test import Role, Status, Test
 from proctor.support import globs, messages
+from proctor.support.digests import sha256
 from proctor.support.names import some
 
 # Up to this many tests are dealt one by one. More are dealt in blocks of neighbouring names,
@@ -136,10 +136,8 @@ def cannot_divide(names: list[str]) -> str:
 
 
 def _digest(count: int, shares: Iterable[Iterable[str]]) -> str:
-    digest = hashlib.sha256(str(count).encode())
-    for share in shares:
-        digest.update(b"\0\0" + "\0".join(sorted(share)).encode(errors="backslashreplace"))
-    return digest.hexdigest()[:16]
+    text = "\0\0".join([str(count), *("\0".join(sorted(share)) for share in shares)])
+    return sha256(text.encode(errors="backslashreplace"))[:16]
 
 
 def _weights(tests: list[Test], timings: str | None) -> dict[str, int]:

@@ -2,7 +2,6 @@
 
 import os
 import re
-import shutil
 from functools import cache, cached_property
 from typing import NamedTuple
 
@@ -21,6 +20,7 @@ from proctor.model.test import (
 )
 from proctor.programs.commands import identify, written_selection
 from proctor.sources.ctest.listing import FailedSearch, ListedEntry, Lister
+from proctor.support.paths import which
 
 LAUNCH_SCRIPT = "/GoogleTest/LaunchTest.cmake"
 LAUNCH_SETTINGS = {
@@ -131,7 +131,7 @@ class LateCommands:
         cwd = test.recipe.command.cwd or ""
         if any(os.path.isfile(os.path.join(cwd, place)) for place in search.places):
             return True
-        return shutil.which(search.program, path=self._path) is not None
+        return which(search.program, path=self._path) is not None
 
 
 def _describe_missing(search: FailedSearch | None) -> str:
