@@ -5,7 +5,6 @@ from pathlib import Path
 from proctor.backends.base import run_one
 from proctor.backends.local import LocalBackend
 from proctor.bisecting.search import Cases
-from proctor.execution.deadlines import for_each_case
 from proctor.execution.executor import Executor
 from proctor.execution.jobs import Job
 from proctor.frameworks.environment import NO_COVERAGE
@@ -21,6 +20,7 @@ from proctor.programs.commands import argv_of, shell_line
 from proctor.programs.listing import take_listing
 from proctor.scheduling.capacity import Capacity
 from proctor.state.records import Suspicion
+from proctor.time_limits.deadlines import for_each_case
 
 
 class Trials:

@@ -3,9 +3,9 @@
 from msgspec import Struct
 from msgspec.structs import replace
 
-from proctor.execution.deadlines import Deadlines
 from proctor.model.command import Environment
 from proctor.model.recipe import Recipe, Watch
+from proctor.time_limits.deadlines import Deadlines
 
 
 class Job(Struct, omit_defaults=True):

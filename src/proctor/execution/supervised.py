@@ -8,7 +8,6 @@ from enum import Enum, auto
 from typing import TYPE_CHECKING, NamedTuple
 
 from proctor.execution import guard
-from proctor.execution.deadlines import Clock
 from proctor.execution.jobs import Job
 from proctor.execution.loop import Loop
 from proctor.execution.orphans import Orphans
@@ -16,6 +15,7 @@ from proctor.execution.output import Output
 from proctor.execution.spawn import Spawner
 from proctor.model.evidence import Activity, Match, Outcome, Stop
 from proctor.support import processes
+from proctor.time_limits.deadlines import Clock
 
 if TYPE_CHECKING:
     from proctor.execution.rank_stacks import RankStacks

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
-from proctor.judging import time_limits
+from proctor.judging import overruns
 from proctor.judging.decision import Decision, run_each_alone, run_together
 from proctor.judging.divided_entries import LONGEST_UNDIVIDED_RUN, DividedEntries
 from proctor.judging.findings import Finding, Findings, Kind, cases_decide, read
@@ -24,6 +24,7 @@ from proctor.model.recipe import Gpu, Watch
 from proctor.model.results import Result
 from proctor.model.test import Obstacle, Status, Test
 from proctor.model.work import DIAGNOSES, Batch, Purpose
+from proctor.time_limits.budgets import Budgets
 
 if TYPE_CHECKING:
     from proctor.judging.gpus import GpuFailures
@@ -40,7 +41,7 @@ class Judge:
         longest_undivided_run: float = LONGEST_UNDIVIDED_RUN,
         may_observe: Callable[[Test], bool] | None = None,
     ) -> None:
-        self.budgets = time_limits.Budgets()
+        self.budgets = Budgets()
         self.watching = WatchChoice(silent_programs)
         self._gpus: GpuFailures | None = None
         self._skips_unavailable = skips_unavailable
@@ -104,7 +105,7 @@ class Judge:
         findings = read(batch, outcome, self._stops_at_failure)
         decision = Decision(seen=[(one.test.id, one.verdict.status) for one in findings.cases])
         if outcome.ranks and not batch.is_alone:
-            time_limits.blame_overruns(findings, outcome)
+            overruns.blame_slow_ranks(findings, outcome)
         if outcome.ranks:
             self._referee.excuse_skips(batch.tests, outcome.ranks)
         self._referee.excuse_expected(batch.tests, outcome.cases_run)
@@ -180,7 +181,7 @@ class Judge:
         gone = self._outbox.gone
         if gone and (ended := [test for test in batch.tests if test.id in gone]):
             decision = Decision(ended=ended)
-        elif spent := self.budgets.out_of_time(batch):
+        elif spent := overruns.out_of_time(self.budgets, batch):
             decision, ended = self.turn_away(spent), [test for test, _ in spent]
         else:
             return None

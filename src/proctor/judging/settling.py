@@ -5,7 +5,7 @@ from collections import defaultdict
 from msgspec.structs import replace
 
 from proctor.frameworks.registry import framework
-from proctor.judging import time_limits
+from proctor.judging import overruns
 from proctor.judging.decision import Decision, run_each_alone, run_together
 from proctor.judging.exit_faults import ExitFaults
 from proctor.judging.findings import Finding, Findings, Kind
@@ -20,6 +20,7 @@ from proctor.model.policy import Departure, Sharing
 from proctor.model.results import amended
 from proctor.model.test import FAILURES, Status, Test
 from proctor.model.work import Batch, Purpose
+from proctor.time_limits.budgets import Budgets
 
 SUSPICIONS_FOR_A_PROCESS = 5
 
@@ -30,7 +31,7 @@ class Settler:
         outbox: Outbox,
         referee: Referee,
         watching: WatchChoice,
-        budgets: time_limits.Budgets,
+        budgets: Budgets,
         needs_profiles: bool,
     ) -> None:
         """A process that dies writes no coverage, so with `needs_profiles` its passes run again."""
@@ -49,8 +50,8 @@ class Settler:
         has_failure = any(one.kind is not Kind.GREEN for one in findings.cases)
         if is_half and has_failure and first.sharing is Sharing.AS_DECLARED:
             return self._exit_faults.drop_half(batch)
-        time_limits.separate_near_limit(batch, findings, outcome)
-        self._budgets.charge(batch, findings.cases, outcome)
+        overruns.separate_near_limit(batch, findings, outcome)
+        overruns.charge(self._budgets, batch, findings.cases, outcome)
         _adapt_to_entries(batch, findings)
         if lacked_memory(outcome) and not (outcome.cases_run or batch.is_alone):
             # It found no room to start. One test stands for that, since each costs five trials.

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from proctor.frameworks.registry import framework_of
 from proctor.model.errors import ProctorError
 from proctor.model.policy import Policy
-from proctor.model.recipe import Limit, Recipe, Watch
+from proctor.model.recipe import Recipe, Watch
 from proctor.model.test import DISABLED, Entry, Obstacle, Status, Test
 from proctor.planning.listings import Listings
 from proctor.planning.missing import Missing
@@ -18,6 +18,7 @@ from proctor.programs.listing import ListingError, NoListing, chosen
 from proctor.settings.parts import changed
 from proctor.sources.target import Target
 from proctor.support import messages
+from proctor.time_limits import precedence
 
 TestsByEntry = dict[str, list[Test]]
 
@@ -203,16 +204,11 @@ class Expander:
 
 
 def _case_recipe(entry: Entry, timeout: float | None, is_filtered: bool) -> Recipe:
-    """Returns the recipe of the entry's cases.
-
-    The entry's time limit becomes their budget, and `--timeout` holds for each.
-    """
+    """Returns the recipe of the entry's cases."""
     recipe, limit, used = entry.recipe, entry.recipe.limit, framework_of(entry.recipe)
     assert recipe.cases
     if not entry.is_bare_program:
-        by_default = limit.default if timeout is None else 0.0
-        budget = by_default if limit.own is None else limit.own
-        limit = Limit(includes_startup=False, signal=limit.signal, grace=limit.grace, budget=budget)
+        limit = precedence.of_split_cases(limit, timeout)
     command = recipe.command
     if report := used.own_report(command):
         messages.warn(f"{entry.name} is split, so its report {report} is not written; use --junit")

@@ -11,6 +11,7 @@ from proctor.model.recipe import ALL_GPUS, Recipe, Watch
 from proctor.model.test import AnyRunnable, Entry, Obstacle, Role, Status
 from proctor.planning.matching import Applied, Matcher
 from proctor.settings.overrides import Effects, Override, each
+from proctor.time_limits import precedence
 
 FLAKY_ATTEMPTS = 5
 
@@ -90,7 +91,7 @@ def _recipe(recipe: Recipe, applied: Applied) -> Recipe:
         rules=replace(rules, fail_patterns=patterns),
     )
     if changes.timeout is not None:
-        limit = replace(recipe.limit, own=float(changes.timeout), budget=0.0)
+        limit = precedence.overridden(recipe.limit, float(changes.timeout))
         recipe = replace(recipe, limit=limit)
     if changes.verdict == "exit-code" and recipe.cases:
         recipe = replace(recipe, cases=replace(recipe.cases, watch=Watch.EXIT_CODE))

@@ -19,6 +19,7 @@ from proctor.planning.sharing import ShareGroups, may_share
 from proctor.programs.commands import declared_argv
 from proctor.settings.parts import Settings
 from proctor.sources.target import Target
+from proctor.time_limits import precedence
 
 
 class OrderHistory(Struct, frozen=True):
@@ -212,11 +213,8 @@ class Policies:
         return test
 
     def _limited(self, recipe: Recipe) -> Recipe:
-        limit = recipe.limit
-        if limit.own is not None:
-            return recipe
-        own = limit.default if self.timeout is None else self.timeout
-        return replace(recipe, limit=replace(limit, own=own))
+        limit = precedence.of_test(recipe.limit, self.timeout)
+        return recipe if limit is recipe.limit else replace(recipe, limit=limit)
 
     def _with_attempts(self, policy: Policy, has_rerun_variables: bool) -> Policy:
         asked = self._execution

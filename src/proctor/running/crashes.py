@@ -10,7 +10,6 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from proctor.backends.base import Backend, run_one
-from proctor.execution.deadlines import Deadlines
 from proctor.execution.jobs import Job
 from proctor.execution.output import log_name
 from proctor.frameworks.environment import NO_COVERAGE
@@ -26,6 +25,7 @@ from proctor.reports.causes import cause_of
 from proctor.running.recorder import Recorder
 from proctor.scheduling.capacity import Capacity
 from proctor.support.paths import which
+from proctor.time_limits.deadlines import Deadlines
 
 DEBUGGERS = ("gdb", "rocgdb")
 GDB_SETTINGS = (

@@ -10,7 +10,6 @@ from msgspec.structs import replace
 from proctor.backends.base import run_one
 from proctor.backends.local import LocalBackend
 from proctor.execution import guard
-from proctor.execution.deadlines import for_process
 from proctor.execution.executor import Executor
 from proctor.execution.jobs import Job
 from proctor.frameworks.environment import child_environment
@@ -30,6 +29,7 @@ from proctor.running.artifacts import generated_spec
 from proctor.running.plan_inputs import PlanInputs
 from proctor.scheduling.capacity import Capacity
 from proctor.sources.target import Target, resources_of
+from proctor.time_limits.deadlines import for_process
 
 LOG_BYTES = 16_000
 LOG_LINES = 30

@@ -7,7 +7,6 @@ from functools import partial
 from msgspec import Struct, field
 from msgspec.structs import replace
 
-from proctor.execution import deadlines
 from proctor.execution.jobs import Job
 from proctor.frameworks.base import Words
 from proctor.frameworks.environment import NO_COVERAGE
@@ -20,6 +19,7 @@ from proctor.model.test import NO_LINKS, Test
 from proctor.model.work import Batch, Purpose
 from proctor.programs.commands import argv_of, declared_argv
 from proctor.scheduling.capacity import Claim
+from proctor.time_limits import deadlines
 
 
 class JobMaker(Struct):

@@ -4,7 +4,6 @@ from collections import defaultdict
 from collections.abc import Hashable
 from pathlib import Path
 
-from proctor.execution.deadlines import Deadlines
 from proctor.execution.jobs import Job
 from proctor.frameworks.base import Listing
 from proctor.judging.verdicts import ending
@@ -17,6 +16,7 @@ from proctor.planning.expansion import Expander
 from proctor.planning.listings import key_of
 from proctor.planning.planner import Plan
 from proctor.programs.listing import ListingError, checked_listing, listing_command, time_limit
+from proctor.time_limits.deadlines import Deadlines
 
 
 class Relisting:
