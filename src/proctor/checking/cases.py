@@ -22,7 +22,8 @@ class ListedCases:
 
     def __init__(self, recipe: Recipe) -> None:
         self.framework: Framework = framework_of(recipe)
-        self.names, self.is_complete, _ = take_listing(recipe)
+        listing = take_listing(recipe)
+        self.names, self.is_complete = listing.names, listing.is_complete
         self.disabled = self.framework.disabled(Command(()), self.names)
         self._known = set(self.names)
         self._selections: dict[Words, list[str]] = {}

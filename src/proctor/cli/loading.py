@@ -3,7 +3,9 @@
 import os
 from contextlib import suppress
 from pathlib import Path
-from typing import NamedTuple, TextIO
+from typing import TextIO
+
+from msgspec import Struct
 
 from proctor.model.errors import ProctorError
 from proctor.settings.parts import Settings, changed
@@ -15,7 +17,7 @@ from proctor.support.escaping import inert
 SELECTING_VARIABLES = ("TEST_TYPE", "SHARD_INDEX", "GTEST_SHARD_INDEX", "GTEST_FILTER")
 
 
-class RunKeys(NamedTuple):
+class RunKeys(Struct, frozen=True):
     """The keys under which a state folder remembers the last run of a command."""
 
     targets: str

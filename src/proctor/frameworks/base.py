@@ -3,7 +3,8 @@
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from pathlib import Path
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from proctor.evidence.collected import CollectedFiles
 from proctor.model.command import Command, Environment
@@ -18,7 +19,7 @@ LAST_BYTES = 8 << 10
 """A reader is given this much of the end of the output."""
 
 
-class Parsed(NamedTuple):
+class Parsed(Struct, frozen=True):
     """A command, taken apart by its framework."""
 
     argv: Words
@@ -30,7 +31,7 @@ class Parsed(NamedTuple):
     """The closest watching that leaves the command's meaning as it is."""
 
 
-class Listing(NamedTuple):
+class Listing(Struct, frozen=True):
     names: list[str]
     """The cases in the order in which they run, each once."""
     is_complete: bool = False
@@ -39,7 +40,7 @@ class Listing(NamedTuple):
     """The program gave the listing only under its MPI launcher."""
 
 
-class CaseArguments(NamedTuple):
+class CaseArguments(Struct, frozen=True):
     """Arguments that select cases by name."""
 
     arguments: Words

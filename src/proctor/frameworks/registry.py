@@ -5,7 +5,8 @@ import os
 from collections.abc import Callable
 from functools import cache, lru_cache
 from importlib import import_module
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from proctor.frameworks.base import Framework
 from proctor.model.command import Environment
@@ -13,7 +14,7 @@ from proctor.model.recipe import Recipe
 from proctor.support import elf
 
 
-class Known(NamedTuple):
+class Known(Struct, frozen=True):
     """Where a framework is implemented, and how its programs are recognised."""
 
     place: str

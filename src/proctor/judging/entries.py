@@ -1,5 +1,7 @@
 """The verdict of a test that had a process to itself: CTest's, unless that is wrongly green."""
 
+from msgspec.structs import replace
+
 from proctor.frameworks.registry import framework
 from proctor.judging import ranks
 from proctor.judging.verdicts import (
@@ -140,7 +142,7 @@ def _by_cases(test: Test, outcome: Outcome, trace: Trace, verdict: Verdict) -> V
             Status.SKIPPED, own[0].message or ("" if test.case else "all its cases skipped")
         )
     if test.case and own[-1].properties:
-        return verdict._replace(details=amended_details(None, properties=dict(own[-1].properties)))
+        return replace(verdict, details=amended_details(None, properties=dict(own[-1].properties)))
     return verdict
 
 
@@ -184,14 +186,14 @@ def _without_cases(test: Test, cases: FrameworkUse, trace: Trace, verdict: Verdi
 def _unwatched(verdict: Verdict, why: str, **more: bool) -> Verdict:
     if verdict.status not in GREEN:
         return verdict
-    return verdict._replace(details=amended_details(verdict.details, unwatched=why, **more))
+    return replace(verdict, details=amended_details(verdict.details, unwatched=why, **more))
 
 
 def _with_skips(verdict: Verdict, trace: Trace) -> Verdict:
     said = dict.fromkeys(case.message for case in trace.cases if case.ending is Ending.SKIPPED)
     if not said:
         return verdict
-    return verdict._replace(details=amended_details(verdict.details, skip_reasons=tuple(said)))
+    return replace(verdict, details=amended_details(verdict.details, skip_reasons=tuple(said)))
 
 
 def _left_early(test: Test, trace: Trace, outcome: Outcome) -> Verdict:

@@ -3,6 +3,7 @@
 from enum import Enum, auto
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from proctor.frameworks.base import Framework
 from proctor.frameworks.registry import framework
@@ -103,7 +104,7 @@ def _read_single(test: Test, trace: Trace, outcome: Outcome, is_half: bool) -> F
     if is_half and trace.cases and not any(case.ending for case in trace.cases):
         return Findings([Finding(test, Kind.GREEN, PASSED, seconds)], at_exit=verdict)
     if own and own[-1].properties:
-        verdict = verdict._replace(details=Details(properties=dict(own[-1].properties)))
+        verdict = replace(verdict, details=Details(properties=dict(own[-1].properties)))
     if not (_is_expected(test, verdict) and _is_own_failure(test, trace, outcome)):
         return Findings([Finding(test, Kind.FAILED, verdict, seconds)], unselected=unselected)
     further = _fault_after_failure(trace, outcome) if test.case else None

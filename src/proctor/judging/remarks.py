@@ -2,6 +2,8 @@
 
 from collections import Counter, defaultdict
 
+from msgspec.structs import replace
+
 from proctor.judging.findings import Finding, Findings, Kind
 from proctor.model.evidence import Ending, Outcome
 from proctor.model.results import amended_details
@@ -64,4 +66,4 @@ def _add_case_counts(cases: list[Finding], outcome: Outcome) -> None:
 
 def _add(finding: Finding, **details: object) -> None:
     verdict = finding.verdict
-    finding.verdict = verdict._replace(details=amended_details(verdict.details, **details))
+    finding.verdict = replace(verdict, details=amended_details(verdict.details, **details))

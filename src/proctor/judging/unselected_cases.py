@@ -1,6 +1,6 @@
 """Cases that ran without being selected, as when a `main` replaces the filter."""
 
-from typing import NamedTuple
+from msgspec import Struct
 
 from proctor.frameworks.registry import framework
 from proctor.judging.decision import Decision
@@ -14,7 +14,7 @@ from proctor.model.work import Batch, Purpose
 from proctor.support.names import some
 
 
-class _WholeRun(NamedTuple):
+class _WholeRun(Struct, frozen=True):
     outcome: Outcome
     cases: set[str]
     held_selection: bool

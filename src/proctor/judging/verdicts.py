@@ -2,7 +2,9 @@
 
 import signal
 from collections.abc import Callable
-from typing import NamedTuple
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from proctor.model.evidence import Ending, Outcome, Rank, Stop, Trace
 from proctor.model.results import Details, Result, amended_details
@@ -10,7 +12,7 @@ from proctor.model.test import GREEN, MessageKind, Status, Test
 from proctor.support.tools import describe_exit, signal_name
 
 
-class Verdict(NamedTuple):
+class Verdict(Struct, frozen=True):
     status: Status
     message: str = ""
     details: Details | None = None
@@ -20,11 +22,11 @@ class Verdict(NamedTuple):
         """Returns the verdict with these words after its message, on the same line."""
         if not words:
             return self
-        return self._replace(message=self.message + words, kind=self.kind.in_longer_line())
+        return replace(self, message=self.message + words, kind=self.kind.in_longer_line())
 
     def with_lines(self, *lines: str) -> "Verdict":
         """Returns the verdict with these lines below its message."""
-        return self._replace(message="\n".join([self.message, *lines]).rstrip())
+        return replace(self, message="\n".join([self.message, *lines]).rstrip())
 
 
 PASSED = Verdict(Status.PASSED)

@@ -4,7 +4,8 @@ import os
 import re
 from collections.abc import Iterator, Sequence
 from functools import cache, lru_cache
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from proctor.launchers.known import ENV, Syntax, name_of, syntax_of
 from proctor.model.command import Command, Dialect, Environment, Launcher, Mpi, Wrapper, WrapperKind
@@ -19,7 +20,7 @@ TOOL_NAMES = (
 )
 
 
-class Option(NamedTuple):
+class Option(Struct, frozen=True):
     """One of a launcher's options, as its row reads it."""
 
     name: str

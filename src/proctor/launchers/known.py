@@ -1,14 +1,16 @@
 """The launchers that proctor sees through, with a row for each."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from proctor.model.command import WrapperKind
 
 NO_WORD = "(?!)"
 
 
-class Syntax(NamedTuple):
+class Syntax(Struct, frozen=True):
     """Describes a launcher. Options are named without their dashes, and parted by spaces.
 
     Its program is the first word that can be run and is no option's value. An option that the row
@@ -118,7 +120,7 @@ JSRUN = Syntax(
     setters="E env",
     rank_variables="JSM_NAMESPACE_RANK OMPI_COMM_WORLD_RANK PMIX_RANK",
 )
-LRUN = JSRUN._replace(switches="nolbind", valued=f"{JSRUN.valued} N T")
+LRUN = replace(JSRUN, switches="nolbind", valued=f"{JSRUN.valued} N T")
 APRUN = Syntax(
     None,
     switches="b bypass-app-transfer q quiet T sync-output ss",

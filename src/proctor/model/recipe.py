@@ -3,7 +3,6 @@
 from enum import IntEnum
 from functools import cache
 from math import inf
-from typing import NamedTuple
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -33,7 +32,7 @@ def is_gpu_type(name: str) -> bool:
     return name in ("gpu", "gpus") or name.startswith("gfx")
 
 
-class Gpu(NamedTuple):
+class Gpu(Struct, frozen=True):
     node: str
     device: str
 

@@ -2,14 +2,15 @@
 
 import os
 from collections.abc import Sequence
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from proctor.model.errors import ProctorError
 from proctor.support.limits import SizeLimit
 from proctor.support.text import read_text
 
 
-class Numbers(NamedTuple):
+class Numbers(Struct, frozen=True):
     """The argument of -I: START,END,STRIDE,N,N..."""
 
     start: float

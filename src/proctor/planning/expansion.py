@@ -192,9 +192,9 @@ class Expander:
                 names = list(filter(selects, chosen(listed, self.listings.fresh(listed).names)))
                 if not names:
                     return []
-                selection, taken = used.select(names, self.listings.in_name_order(listed))
-                if taken == len(names):
-                    recipe = replace(recipe, cases=replace(widened, selection=selection))
+                selection = used.select(names, self.listings.in_name_order(listed))
+                if selection.taken == len(names):
+                    recipe = replace(recipe, cases=replace(widened, selection=selection.arguments))
                     filtered = replace(entry, recipe=recipe, written_selection=None)
                     return [self._policies.for_entry(filtered)]
         messages.warn(

@@ -90,7 +90,7 @@ class Listings:
         if self._fresh.get(key_of(recipe)) is not listing:
             self._sorted.pop(key_of(recipe), None)
         self._fresh[key_of(recipe)] = (
-            listing._replace(needs_ranks=True) if self.needs_ranks(recipe) else listing
+            replace(listing, needs_ranks=True) if self.needs_ranks(recipe) else listing
         )
         names = listing.names
         is_kept = len(names) <= MOST_CASES_TO_CACHE and not self.needs_ranks(recipe)
@@ -98,7 +98,8 @@ class Listings:
             self._history.store_listing(_stored_key(recipe), names)
             self._last[key_of(recipe)] = names
             if cost := self.costs.get(recipe.program):
-                self._history.store_listing(_stored_key(recipe) + COST, list(map(str, cost)))
+                stored = [str(cost.seconds), str(cost.memory)]
+                self._history.store_listing(_stored_key(recipe) + COST, stored)
 
     def in_name_order(self, recipe: Recipe) -> list[str]:
         """Returns every case of the program, sorted, or nothing if they are not all known."""

@@ -61,7 +61,8 @@ def selection_of(tests: Sequence[Test], listed: Sequence[str] = ()) -> tuple[Wor
         return cases.selection, 1
     used = framework(cases.framework)
     selection = used.select([test.case or "" for test in tests], listed)
-    return used.tightened(selection, first.recipe.command, first.is_split)
+    selection = used.tightened(selection, first.recipe.command, first.is_split)
+    return selection.arguments, selection.taken
 
 
 def argv_of(tests: Sequence[Test], listed: Sequence[str] = ()) -> tuple[Words, int]:

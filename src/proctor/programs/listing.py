@@ -46,7 +46,7 @@ def measured_listing(recipe: Recipe) -> tuple[Listing, tools.Cost]:
             raise
     # Its `main` may insist on its ranks. They all write the same bytes, so one file will do.
     listing, cost = _listed(recipe, on_ranks=True)
-    return listing._replace(needs_ranks=True), cost
+    return replace(listing, needs_ranks=True), cost
 
 
 def _listed(recipe: Recipe, on_ranks: bool) -> tuple[Listing, tools.Cost]:

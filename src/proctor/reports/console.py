@@ -4,7 +4,9 @@ import time
 from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
+
+from msgspec import Struct
 
 from proctor.model.results import Report, Result, details_of
 from proctor.model.test import FAILURES, Status, Test
@@ -32,7 +34,7 @@ LONGEST_SILENCE = 60.0
 RUNNING_SHOWN = 8
 
 
-class Running(NamedTuple):
+class Running(Struct, frozen=True):
     name: str
     seconds: float
     node: str | None = None

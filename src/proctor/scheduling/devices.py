@@ -4,7 +4,8 @@ import re
 from collections import defaultdict
 from collections.abc import Container, Mapping, Sequence
 from functools import cache
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from proctor.model.command import Environment
 from proctor.model.recipe import ALL_GPUS, Needs, Requirement, ResourceSpec, is_gpu_type
@@ -12,7 +13,7 @@ from proctor.model.recipe import ALL_GPUS, Needs, Requirement, ResourceSpec, is_
 ARCHITECTURE = re.compile("gfx[0-9a-f]{3,4}")
 
 
-class Share(NamedTuple):
+class Share(Struct, frozen=True):
     """Slots of one device, given for a requirement of one resource group."""
 
     group: int

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Sequence
 from functools import cache, partial
-from typing import Annotated, Any, Literal, NamedTuple
+from typing import Annotated, Any, Literal
 
 import msgspec
 from msgspec import Meta, Struct
@@ -43,7 +43,7 @@ class _BuiltIn(Struct):
     binaries: BinaryTable
 
 
-class _Adjusted(NamedTuple):
+class _Adjusted(Struct, frozen=True):
     recipe: Recipe
     seeded_program: str | None
     is_driver: bool
@@ -88,10 +88,11 @@ class RocmDefaults:
         labels = test.labels
         if labels and gpus is None and any(one.startswith(MULTI_GPU_LABEL) for one in labels):
             gpus = "all"
-        recipe, seeded, is_driver = self._recipe(test.recipe, gpus)
-        if seeded:
-            self._seeded[test.id] = seeded
-        if is_driver and test.role is Role.TEST:
+        adjusted = self._recipe(test.recipe, gpus)
+        recipe = adjusted.recipe
+        if adjusted.seeded_program:
+            self._seeded[test.id] = adjusted.seeded_program
+        if adjusted.is_driver and test.role is Role.TEST:
             test = replace(test, role=Role.DRIVER)
         if labels and any(one.startswith(GPU_LABEL) for one in labels) and excludes_all(recipe):
             test = replace(test, obstacle=EXCLUDED)

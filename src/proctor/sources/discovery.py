@@ -2,6 +2,8 @@
 
 import os
 
+from msgspec.structs import replace
+
 from proctor.model.errors import ProctorError
 from proctor.model.test import Ids
 from proctor.settings.parts import Settings
@@ -55,7 +57,7 @@ def _load_named(settings: Settings, defaults: RocmDefaults) -> list[Target]:
     named = [one for word in words for one in recognise_all(word, configs, components)]
     if settings.reporting.as_ctest:
         # To CTest an installed payload is a tree like any other, with no tiers and no preset.
-        named = [one._replace(kind=TargetKind.CTEST) for one in named]
+        named = [replace(one, kind=TargetKind.CTEST) for one in named]
     found = list({os.path.realpath(one.path): one for one in named}.values())
     found = found or [default_target(components)]
     _check_flags_apply([one.kind for one in found], settings)

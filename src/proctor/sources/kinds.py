@@ -4,7 +4,8 @@ import os
 import re
 from enum import Enum
 from pathlib import Path
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from proctor.frameworks import registry
 from proctor.model.errors import ProctorError
@@ -26,7 +27,7 @@ class TargetKind(Enum):
     CONFIG = "suite config"
 
 
-class FoundTarget(NamedTuple):
+class FoundTarget(Struct, frozen=True):
     kind: TargetKind
     path: Path
 

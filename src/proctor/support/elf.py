@@ -4,7 +4,8 @@ import mmap
 import os
 import struct
 import sys
-from typing import NamedTuple
+
+from msgspec import Struct
 
 MAGIC = b"\x7fELF"
 SCRIPT_MAGIC = b"#!"
@@ -18,7 +19,7 @@ _LONGEST_NAME = 64
 Path = str | os.PathLike[str]
 
 
-class Section(NamedTuple):
+class Section(Struct, frozen=True):
     name: bytes
     start: int
     end: int

@@ -11,7 +11,9 @@ import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import IO, NamedTuple
+from typing import IO
+
+from msgspec import Struct
 
 from proctor.model.errors import ProctorError
 from proctor.support import scratch
@@ -26,13 +28,13 @@ while_waiting: list[Callable[[], object]] = []
 """Steps that are called whenever a tool has started, to use the time until it ends."""
 
 
-class Cost(NamedTuple):
+class Cost(Struct, frozen=True):
     seconds: float = 0.0
     memory: int = 0
     """The most bytes that it held."""
 
 
-class Finished(NamedTuple):
+class Finished(Struct, frozen=True):
     code: int
     stdout: bytes
     stderr: bytes

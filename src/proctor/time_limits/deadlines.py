@@ -3,7 +3,6 @@
 from collections import defaultdict
 from collections.abc import Callable
 from math import inf
-from typing import NamedTuple
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -19,7 +18,7 @@ REPLAY_SLACK = 3
 """A replayed case may take so many times as long as it did."""
 
 
-class Allowance(NamedTuple):
+class Allowance(Struct, frozen=True):
     """The time for one step: a case, or what lies between two. 0 is no limit."""
 
     seconds: float = 0.0
@@ -100,7 +99,7 @@ def _with_replay(deadlines: Deadlines, batch: Batch) -> Deadlines:
     seconds = deadlines.from_start and max(deadlines.from_start, REPLAY_SLACK * replay.longest)
     cases = dict.fromkeys(replay.cases, Allowance(seconds))
     if 0 < replay.hang_limit < (own.seconds or inf):
-        cases[batch.first.case or ""] = own._replace(seconds=replay.hang_limit)
+        cases[batch.first.case or ""] = replace(own, seconds=replay.hang_limit)
         deadlines = replace(deadlines, declared=replace(deadlines.declared, includes_startup=False))
     return replace(deadlines, cases=cases)
 

@@ -10,8 +10,8 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from itertools import accumulate
 from operator import attrgetter
-from typing import NamedTuple
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from proctor.frameworks.registry import shard_variables
@@ -33,7 +33,7 @@ SHORTEST_TO_DWARF = 1_000_000
 DRIVER_ADVICE = "If it is a script that starts GoogleTest, give it the override driver = true"
 
 
-class _Piece(NamedTuple):
+class _Piece(Struct, frozen=True):
     """What goes to one shard together."""
 
     weight: int
