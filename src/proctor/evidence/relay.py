@@ -3,7 +3,8 @@
 import os
 import select
 import time
-from contextlib import suppress
+
+from proctor.support.lean import suppress
 
 STDOUT, STDERR = 1, 2
 READ_SIZE = 1 << 16

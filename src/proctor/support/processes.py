@@ -1,10 +1,15 @@
 """Finding and signalling our own descendants, by id."""
 
+from __future__ import annotations
+
 import os
-import signal
 import time
-from collections.abc import Collection, Iterable
-from contextlib import suppress
+
+from proctor.support.lean import signal, suppress
+
+TYPE_CHECKING = False  # Importing `typing` would slow down the start of every rank.
+if TYPE_CHECKING:
+    from collections.abc import Collection, Iterable
 
 KERNEL_LISTS_CHILDREN = os.path.exists("/proc/thread-self/children")
 UNKILLABLE_AFTER = 5.0
@@ -78,6 +83,12 @@ def runs(pid: int, program: str) -> bool:
 def command_line(pid: int) -> str:
     words = read(pid, "cmdline").replace(b"\0", b" ") or read(pid, "comm")
     return words.decode(errors="replace").strip()[:200]
+
+
+def variables(pid: int) -> dict[str, str]:
+    """Returns the environment that a process started with."""
+    pairs = (entry.partition("=") for entry in os.fsdecode(read(pid, "environ")).split("\0"))
+    return {name: value for name, _, value in pairs if name}
 
 
 def open_files(pid: int) -> set[str]:

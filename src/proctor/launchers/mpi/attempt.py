@@ -6,29 +6,25 @@ import os
 import re
 import signal
 import time
-import zipfile
 from collections.abc import Iterable
 from contextlib import suppress
-from functools import cache, lru_cache
-from importlib.util import MAGIC_NUMBER
-from io import BytesIO
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
 import msgspec
 
-import proctor
 from proctor.evidence.collected import CollectedFiles
 from proctor.launchers.base import wrapped
-from proctor.launchers.mpi import launch, supervisor
+from proctor.launchers.mpi import launch, shipping, supervisor
 from proctor.model.command import Command, Dialect, Mpi
 from proctor.model.evidence import Rank
 from proctor.support import processes
 from proctor.support.paths import remove_tree
 
-ARCHIVE = "supervisor.pyz"
 HEARTBEAT_TIMEOUT = 120.0
 HEARTBEAT_INTERVAL = 1.0
+SHIPPED_FILES = (shipping.SCRIPT, shipping.MODULES)
 STATE_FILE = re.compile(r"rank-(\d+)\.state")
 
 
@@ -60,7 +56,7 @@ class MpiAttempt:
         Both may hold placeholders. With `keywords`, the events of a rank are a copy of what it
         prints: see `Reader.keywords`.
         """
-        self.supervisor = [*launch.python_for(mpi), str(folder.absolute() / ARCHIVE)]
+        self.supervisor = [*launch.python_for(mpi), str(folder.absolute() / shipping.SCRIPT)]
         """What the launcher is to start."""
         self._ranks = mpi.ranks
         self._folder = folder
@@ -80,7 +76,7 @@ class MpiAttempt:
         # What an earlier run left in a reused folder is no evidence of this one.
         remove_tree(folder)
         folder.mkdir(parents=True)
-        (folder / ARCHIVE).write_bytes(_archive())
+        shipping.ship(folder)
         (folder / supervisor.ORDERS).write_bytes(marshal.dumps(orders, 2))
         self._heartbeat.touch()
         if is_held:
@@ -152,16 +148,9 @@ class MpiAttempt:
     def tidy(self) -> None:
         """Removes all but the ranks' states, events and reports, which explain a failure."""
         with suppress(OSError):
-            (self._folder / ARCHIVE).unlink()
-        for report in self._folder.glob("rank-*.report.0"):
-            with suppress(OSError):
-                report.rename(report.with_name(report.name.replace(".report.0", ".json")))
-        for pattern in ("rank-*.printed", "*.stacks*"):
-            for file in self._folder.glob(pattern):
+            for name in os.listdir(self._folder):
                 with suppress(OSError):
-                    file.unlink()
-        for scratch in self._folder.glob("*.scratch"):
-            remove_tree(scratch)
+                    _tidy(self._folder / name)
 
     def _states(self) -> dict[int, RankState | None]:
         """Returns the state of each rank that has started, or None until it has written one."""
@@ -169,14 +158,26 @@ class MpiAttempt:
         with suppress(OSError):
             for name in filter(None, map(STATE_FILE.fullmatch, os.listdir(self._folder))):
                 states[int(name[1])] = None
-                with suppress(OSError, ValueError, SyntaxError):
-                    states[int(name[1])] = _parsed((self._folder / name[0]).read_text())
+                with suppress(OSError, ValueError, SyntaxError, TypeError):
+                    states[int(name[1])] = _parsed((self._folder / name[0]).read_bytes())
         return states
 
 
+def _tidy(file: Path) -> None:
+    name = file.name
+    if name.endswith(".report.0"):
+        file.rename(file.with_name(name.replace(".report.0", ".json")))
+    elif name.endswith(".scratch"):
+        remove_tree(file)
+    elif name in SHIPPED_FILES or name.endswith(".printed") or ".stacks" in name:
+        file.unlink()
+
+
 @lru_cache(maxsize=1024)
-def _parsed(text: str) -> RankState:
-    return RankState(**ast.literal_eval(text))
+def _parsed(content: bytes) -> RankState:
+    """Returns the state on the last whole line of a rank's file."""
+    whole_lines = content.rpartition(b"\n")[0]
+    return RankState(**ast.literal_eval(whole_lines.rpartition(b"\n")[2].decode()))
 
 
 def _rank_of(number: int, state: RankState | None) -> Rank:
@@ -199,26 +200,3 @@ def _has_ended(state: RankState | None) -> bool:
     return state.ended or (
         state.host == os.uname().nodename and not processes.is_running(state.keeper)
     )
-
-
-@cache
-def _archive() -> bytes:
-    """Returns the supervisor as a zip file, since other hosts need not have proctor.
-
-    Another version of Python there ignores the bytecode.
-    """
-    root = Path(proctor.__file__).parent
-    shipped = [*sorted(root.glob("evidence/*.py")), root / "support/processes.py"]
-    sources = {"proctor/__init__": b"", "proctor/support/__init__": b""}
-    for file in shipped:
-        sources[f"proctor/{file.parent.name}/{file.stem}"] = file.read_bytes()
-    sources["__main__"] = Path(supervisor.__file__).read_bytes()
-    packed = BytesIO()
-    with zipfile.ZipFile(packed, "w") as archive:
-        for name, source in sources.items():
-            unchecked = MAGIC_NUMBER + (1).to_bytes(4, "little") + bytes(8)
-            archive.writestr(f"{name}.py", source)
-            archive.writestr(
-                f"{name}.pyc", unchecked + marshal.dumps(compile(source, name, "exec"))
-            )
-    return packed.getvalue()

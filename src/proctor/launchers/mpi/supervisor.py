@@ -1,26 +1,25 @@
 """The program that the launcher starts in place of each rank, on the rank's own host.
 
-It runs from an archive in the attempt's folder, so it imports only the standard library and
-what `attempt` ships with it. It is two processes. The first stands for the rank: it takes the
-launcher's signals and ends as the rank did. The second, the keeper, is the rank's parent and has a
-process group of its own, so that it outlives a SIGKILL from the launcher and can end what is left.
+It runs from the attempt's folder, so it imports only what `shipping` puts there, and little of the
+standard library. It is two processes. The first stands for the rank: it takes the launcher's
+signals and ends as the rank did. The second, the keeper, is the rank's parent and has a process
+group of its own, so that it outlives a SIGKILL from the launcher and can end what is left.
 """
 
 from __future__ import annotations
 
-import ctypes
 import marshal
 import os
 import resource
 import select
-import signal
 import sys
 import time
-from contextlib import suppress
 
 from proctor.evidence.collector import Collector
 from proctor.evidence.relay import Relay
+from proctor.launchers.mpi.libraries import LibraryCheck
 from proctor.support import processes
+from proctor.support.lean import prctl, signal, suppress
 
 TYPE_CHECKING = False  # Importing `typing` would slow down the start of every rank.
 if TYPE_CHECKING:
@@ -31,21 +30,16 @@ HEARTBEAT = "heartbeat"
 SIZE_THAT_ASKS_FOR_STACKS = 1
 HELD = "held"
 ORDERS = "orders"
-PMI_PREFIXES = ("PMI_", "PALS_", "I_MPI_PMI_LIBRARY")
-OPEN_MPI_5 = b"/libopen-pal.so.8"
 STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP, signal.SIGQUIT)
 FORWARDED_SIGNALS = (signal.SIGUSR1, signal.SIGUSR2, signal.SIGALRM, signal.SIGABRT)
 PR_SET_PDEATHSIG, PR_SET_NAME, PR_SET_CHILD_SUBREAPER = 1, 15, 36
 POLL_SECONDS = 0.25
 HELD_POLL_SECONDS = 0.05
-LIBRARY_POLL_SECONDS = 0.002
 LONGEST_GAP = 2.0
-LONGEST_LOADING = 10.0
 GRACE_SECONDS = 0.5
 CANNOT_RUN = 127
 CANNOT_WRITE = "proctor: error: a rank cannot write to the run folder"
 
-prctl = ctypes.CDLL(None).prctl
 IGNORED_BY_LAUNCHER = [
     number
     for number in (signal.SIGCHLD, *STOP_SIGNALS)
@@ -83,27 +77,6 @@ class Heartbeat:
         if stamp != self._stamp:
             self._stamp, self._silence = stamp, 0.0
         return self._silence < self._seconds
-
-
-class LibraryCheck:
-    """Looks at what a young rank has loaded, until its MPI library shows."""
-
-    def __init__(self, pid: int) -> None:
-        self._pid = pid
-        self._started = self._due = time.monotonic()
-        self._is_suspect = _is_task_without_pmi()
-
-    def interval(self) -> float:
-        """Returns the seconds between two looks. A world of one may be over very soon."""
-        is_young = time.monotonic() < self._started + POLL_SECONDS
-        return LIBRARY_POLL_SECONDS if self._is_suspect and is_young else POLL_SECONDS
-
-    def look(self) -> None:
-        now = time.monotonic()
-        if self._due <= now < self._started + LONGEST_LOADING:
-            self._due = now + self.interval()
-            if _check_library(self._pid):
-                self._due, self._is_suspect = float("inf"), False
 
 
 class Keeper:
@@ -146,10 +119,7 @@ class Keeper:
         return code
 
     def _supervise(self, group: int) -> int | None:
-        # Python changes its own environment, such as the locale.
-        with open("/proc/self/environ", "rb") as file:
-            pairs = (os.fsdecode(entry).partition("=") for entry in file.read().split(b"\0"))
-            env = {name: value for name, _, value in pairs if name}
+        env = processes.variables(os.getpid())  # Python changes its own, such as the locale.
         wakeup = _wake_on_signals()
         argv, variables = self._collector.fill(self._orders["argv"], self._orders["variables"])
         if self._orders["keywords"]:
@@ -160,20 +130,19 @@ class Keeper:
             _, hard = resource.getrlimit(resource.RLIMIT_MEMLOCK)
             resource.setrlimit(resource.RLIMIT_MEMLOCK, (hard, hard))
         self._collector.started(_spawn(argv, env | variables, group, self._relay))
-        code = self._watch(self._collector.pid, wakeup)
+        code = self._watch(self._collector.pid, wakeup, LibraryCheck(self._collector.pid, env))
         if code is not None:
             left = processes.with_descendants(processes.children(os.getpid()))
             running = filter(processes.is_running, left)
             self._record["leaked"] = [processes.command_line(pid) for pid in running]
         return code
 
-    def _watch(self, rank: int, wakeup: int) -> int | None:
+    def _watch(self, rank: int, wakeup: int, library: LibraryCheck) -> int | None:
         heartbeat_due = 0.0
         watched = [self._tether, wakeup]
         if self._collector.descriptor is not None:
             watched.append(self._collector.descriptor)
         self._save()
-        library = LibraryCheck(rank)
         while True:
             seconds = HELD_POLL_SECONDS if self._is_still_held() else POLL_SECONDS
             seconds = min(seconds, library.interval())
@@ -230,13 +199,12 @@ class Keeper:
         return bool(self._held_file)
 
     def _save(self) -> None:
-        # Importing `json` would add a third to the start of every rank.
+        """Adds a line to the rank's file, as a Python literal: `json` is slow to import."""
         state = ascii({**self._record, "seen": vars(self._collector.collected())})
         if state != self._saved:
             self._saved = state
-            with open(f"{self._stem}.new", "w") as file:
-                file.write(state)
-            os.replace(f"{self._stem}.new", f"{self._stem}.state")
+            with open(f"{self._stem}.state", "ab") as file:
+                file.write(f"{state}\n".encode())
 
 
 def _claim_rank(folder: str, variables: list[str]) -> tuple[int, str]:
@@ -248,40 +216,9 @@ def _claim_rank(folder: str, variables: list[str]) -> tuple[int, str]:
     rank = int(next((value for value in told if value.isdecimal()), 0))
     while True:
         stem = os.path.join(folder, f"rank-{rank}")
-        with suppress(FileExistsError), open(f"{stem}.state", "x"):
+        with suppress(FileExistsError), open(f"{stem}.state", "xb"):
             return rank, stem
         rank += 1
-
-
-def _is_task_without_pmi() -> bool:
-    """Returns whether this is one of several tasks that `srun` has started with PMIx at most."""
-    has_pmi = any(name.startswith(PMI_PREFIXES) for name in os.environ)
-    return os.environ.get("SLURM_STEP_NUM_TASKS", "1") != "1" and not has_pmi
-
-
-def _check_library(rank: int) -> bool:
-    """Returns whether the rank has loaded an MPI library.
-
-    Raises if the launcher cannot join its ranks, since each would pass as a world of one.
-    """
-    mapped = processes.read(rank, "maps")
-    if b"/ld.so.cache" in mapped or not (b"/libc.so" in mapped or b"/libc-" in mapped):
-        return False  # The loader has not finished.
-    open_mpi = b"/libopen-pal" in mapped
-    mpich = not open_mpi and (b"/libmpich" in mapped or b"/libmpi.so.12" in mapped)
-    has_pmix = "PMIX_RANK" in os.environ
-    if mpich and "OMPI_COMM_WORLD_RANK" in os.environ and b"/libpmix" not in mapped:
-        raise OSError("the program uses MPICH, but mpirun is Open MPI's; set mpi_path and --mpich")
-    if open_mpi and "MPI_LOCALRANKID" in os.environ and not has_pmix:
-        raise OSError("the program uses Open MPI, but mpirun is MPICH's; check mpi_path")
-    is_task = os.environ.get("SLURM_STEP_NUM_TASKS", "1") != "1"
-    if is_task and OPEN_MPI_5 in mapped and not has_pmix:
-        raise OSError("under this srun each rank of Open MPI 5 is alone; give srun --mpi=pmix")
-    # Slurm's own libpmi needs no variable.
-    is_joined = b"/libpmi.so" in mapped or (has_pmix and b"/libpmix" in mapped)
-    if mpich and _is_task_without_pmi() and not is_joined:
-        raise OSError("under this srun each rank of MPICH is alone; give srun --mpi=pmi2")
-    return open_mpi or mpich
 
 
 def _spawn(argv: list[str], env: dict[str, str], group: int, relay: Relay | None) -> int:
@@ -310,9 +247,9 @@ def _spawn(argv: list[str], env: dict[str, str], group: int, relay: Relay | None
     os.close(report)
     if relay:
         relay.detach()
-    with open(errors, errors="replace") as pipe:
+    with open(errors, "rb") as pipe:
         if failure := pipe.read():
-            raise OSError(failure)
+            raise OSError(failure.decode(errors="replace"))
     return pid
 
 
@@ -395,7 +332,3 @@ def main() -> NoReturn:
         print(f"{CANNOT_WRITE}: {error}", file=sys.stderr)
         code = CANNOT_RUN
     _exit_as(-signal.SIGTERM if code is None else code)
-
-
-if __name__ == "__main__":
-    main()
