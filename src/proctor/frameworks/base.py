@@ -89,6 +89,10 @@ class Framework(ABC):
     """Its programs are compiled, and take the arguments after `--`."""
     adds_arguments = True
     """Asking for its events adds arguments, which a `main` may refuse."""
+    events_replace_console = False
+    """With events, a process no longer prints what a regex of its test may look for."""
+    events_break_exit = False
+    """With events, a case that calls `exit` crashes, and so loses its skip code."""
     may_stop_early = False
     """After some failures, even allowed ones, a run may end in order and omit the other cases."""
     runs_dependencies = False
@@ -139,7 +143,11 @@ class Framework(ABC):
 
     def events_may_change_verdict(self, recipe: Recipe) -> bool:
         """Returns whether asking for events could change what the test's own rules make of it."""
-        return self.adds_arguments and recipe.rules.overrule_cases
+        return (
+            (self.adds_arguments and recipe.rules.overrule_cases)
+            or (self.events_replace_console and _reads_output(recipe))
+            or (self.events_break_exit and bool(recipe.rules.skip_code))
+        )
 
     def with_selection(self, argv: Words, selection: Words) -> Words:
         """Returns the program and its arguments with a selection among them."""
@@ -211,7 +219,7 @@ class Framework(ABC):
         return None
 
 
-def reads_output(recipe: Recipe) -> bool:
+def _reads_output(recipe: Recipe) -> bool:
     """Returns whether a regex can fail, skip or prolong the test by what it prints."""
     rules = recipe.rules
     return bool(rules.fail_patterns or rules.skip_patterns or recipe.limit.after_match_patterns)

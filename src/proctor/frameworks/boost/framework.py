@@ -17,7 +17,6 @@ from proctor.frameworks.base import (
     Parsed,
     Reader,
     Words,
-    reads_output,
 )
 from proctor.frameworks.boost import tree
 from proctor.frameworks.boost.arguments import (
@@ -33,7 +32,7 @@ from proctor.frameworks.boost.arguments import (
 from proctor.frameworks.boost.reader import REPORT_SUFFIX, BoostReader, FileReader
 from proctor.frameworks.names import encoded, is_file, on_rank, reported, spellings
 from proctor.model.command import Command
-from proctor.model.recipe import Recipe, Watch
+from proctor.model.recipe import Watch
 
 SELECTS = f"--{RUN_TEST}="
 PLAIN_PATH = re.compile(r"[^*,:@!+/]+(?:/[^*,:@!+/]+)*")
@@ -45,6 +44,8 @@ STREAMS = ("stdout", "stderr")
 
 class BoostTest(Framework):
     title = "Boost.Test"
+    events_replace_console = True
+    events_break_exit = True
     may_stop_early = True
     runs_dependencies = True
     names_suites_as_cases = True
@@ -123,11 +124,6 @@ class BoostTest(Framework):
         prints_summary = len(cases) > 1 or _prints_summary(command)
         # A `main` often silences all ranks but one, after they have begun to print.
         return BoostReader(cases, prints_summary, owes_summary=prints_summary and not command.mpi)
-
-    def events_may_change_verdict(self, recipe: Recipe) -> bool:
-        # The log leaves the output for our file, with which a case that calls `exit` crashes.
-        is_affected = reads_output(recipe) or bool(recipe.rules.skip_code)
-        return is_affected or super().events_may_change_verdict(recipe)
 
     def chosen(self, selection: Words, listed: list[str]) -> list[str]:
         """Applies a single filter of names. `read_listing` has applied any other selection."""

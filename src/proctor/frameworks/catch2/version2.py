@@ -6,13 +6,13 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from proctor.evidence import placeholders
-from proctor.frameworks.base import Listing, Words, reads_output
+from proctor.frameworks.base import Listing, Words
 from proctor.frameworks.catch2.arguments import Argument, scan, values, words
 from proctor.frameworks.catch2.framework import FOR_PEOPLE, REPORTING, TIMES, Catch2, unless_given
 from proctor.frameworks.catch2.specs import SPACE
 from proctor.frameworks.names import reported
 from proctor.model.command import Command, Wrapper
-from proctor.model.recipe import Recipe, Watch
+from proctor.model.recipe import Watch
 
 # High verbosity puts a place after each name, which sets it apart from a banner. The reporters
 # come last, and so prove that the list is whole: the exit code is only a count that stops at 255.
@@ -22,11 +22,8 @@ _END_OF_LISTING = "Available reporters:\n"
 
 class Version2(Catch2):
     has_one_reporter = True
-
-    def events_may_change_verdict(self, recipe: Recipe) -> bool:
-        # The XML reporter replaces the console, and makes a case that calls `exit` crash.
-        is_affected = reads_output(recipe) or bool(recipe.rules.skip_code)
-        return is_affected or super().events_may_change_verdict(recipe)
+    events_replace_console = True
+    events_break_exit = True
 
     def best_watch(self, arguments: list[Argument]) -> Watch:
         reporters = set(values(arguments, "--reporter"))

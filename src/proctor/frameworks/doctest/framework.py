@@ -13,7 +13,6 @@ from proctor.frameworks.base import (
     Parsed,
     Reader,
     Words,
-    reads_output,
 )
 from proctor.frameworks.doctest import filters
 from proctor.frameworks.doctest.arguments import RANGE, Argument, scan, without
@@ -21,7 +20,7 @@ from proctor.frameworks.doctest.console import DoctestConsole
 from proctor.frameworks.names import is_file, joined, on_rank
 from proctor.frameworks.xml_events.tags import Tags, attribute
 from proctor.model.command import Command
-from proctor.model.recipe import Recipe, Watch
+from proctor.model.recipe import Watch
 
 _SELECTING = frozenset({"test-case", "test-case-exclude", *RANGE})
 _OTHER_FILTERS = frozenset(
@@ -40,6 +39,7 @@ _NAMELESS = "--test-case-exclude=?*"
 
 class Doctest(Framework):
     title = "doctest"
+    events_replace_console = True
     may_stop_early = True
 
     def parse(self, command: Command) -> Parsed | None:
@@ -111,10 +111,6 @@ class Doctest(Framework):
         from proctor.frameworks.doctest.events import DoctestReader
 
         return DoctestReader(filters.Filters(arguments))
-
-    def events_may_change_verdict(self, recipe: Recipe) -> bool:
-        # The XML reporter replaces the console.
-        return super().events_may_change_verdict(recipe) or reads_output(recipe)
 
     def selection_parts(self, selection: Words) -> list[Words]:
         names = _names_filter(selection)
