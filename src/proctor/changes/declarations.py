@@ -27,6 +27,7 @@ class Declarations:
         self._matches = cache(matches)
         self._names = cache(self._digest_of_names)
         self._files = cache(self._read_files)
+        self._text = cache(_text_of)
         self._of_all_cases = cache(digest_of_value)
         self._caller = os.getcwd()
         companies: dict[str, list[str]] = defaultdict(list)
@@ -38,7 +39,6 @@ class Declarations:
     def definition(self, test: Test) -> str:
         """Returns a digest of all that is declared of a test, apart from the contents of files."""
         policy, override = test.policy, self._with_inputs(test)
-        overrides = [stated(one) | {"reason": None} for one in self._applied.get(test.id, ())]
         return self._of_all_cases(
             (
                 definition(test.recipe),
@@ -48,7 +48,7 @@ class Declarations:
                 (policy.passes_wanted, policy.expect, policy.allow_empty),
                 # A case may pass alone, and fail after those that are declared to run before it.
                 self._companies[test.entry] if shares_as_declared(test) else None,
-                ascii(overrides),
+                self._text(self._applied.get(test.id, ())),
                 override and self._names(override),
             )
         )
@@ -88,6 +88,10 @@ class Declarations:
             UsedFile(path, Aspect.CONTENTS, self._states.now(path, Aspect.CONTENTS))
             for path in sorted(map(os.fsencode, paths))
         )
+
+
+def _text_of(overrides: Applied) -> str:
+    return ascii([stated(one) | {"reason": None} for one in overrides])
 
 
 def shares_as_declared(test: Test) -> bool:
