@@ -8,7 +8,7 @@ from proctor.model.results import Asked, Place, Process, Result, RunInfo, make_r
 from proctor.model.test import Status
 from proctor.tuning.differences import differences
 from proctor.tuning.records import EntryRun, Remedy, Trial, Tuning
-from proctor.tuning.search import Finding, Given, Search
+from proctor.tuning.search import Conclusion, Given, Search
 
 PASSED, FAILED, SKIPPED = Status.PASSED, Status.FAILED, Status.SKIPPED
 NAMES = [f"t{number}" for number in range(8)]
@@ -138,7 +138,7 @@ def test_a_win_that_the_last_checks_do_not_repeat_is_none():
 def test_a_trial_ends_once_it_cannot_win():
     suite = Suite({"parallel": 50}, startup=0)
     suite.tuned()
-    assert suite.rows[1].finding is Finding.TOO_SLOW
+    assert suite.rows[1].conclusion is Conclusion.TOO_SLOW
     assert suite.rows[1].trial.seconds == pytest.approx(88)
 
 
@@ -209,7 +209,8 @@ def test_a_setting_is_dropped_if_no_override_restores_a_verdict():
     suite = Suite(fails=lambda name, values, *_: name == "t1" and "parallel" in values)
     tuning = suite.tuned(budget=2000)
     assert (tuning.values, tuning.exemptions) == ({"batch": 1}, ())
-    assert [row.places for row in suite.rows if row.finding is Finding.UNSAFE] == [[("t1", "")]]
+    unsafe = [row.places for row in suite.rows if row.conclusion is Conclusion.UNSAFE]
+    assert unsafe == [[("t1", "")]]
 
 
 def test_a_failure_that_a_setting_hides_is_an_exception():

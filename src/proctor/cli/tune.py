@@ -158,8 +158,7 @@ class _Tuner:
 
     def _show(self, row: Row) -> None:
         if row.trial.error and not self._declared:
-            is_empty = row.trial.exit_code == ExitCode.NOTHING_SELECTED
-            raise (NothingSelected if is_empty else ProctorError)(row.trial.error)
+            raise (NothingSelected if row.trial.selects_nothing else ProctorError)(row.trial.error)
         self._declared = self._declared or row.trial.entries
         terminal.show([table.line_of(row, self._declared)])
 

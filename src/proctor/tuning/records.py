@@ -107,7 +107,7 @@ class Trial(Struct, kw_only=True):
     report: Report | None = None
     error: str | None = None
     """Why it could not run, whatever its tests did."""
-    exit_code: int = 0
+    selects_nothing: bool = False
     state_dir: str = ""
 
 

@@ -32,7 +32,7 @@ CHEAP_SHARE = 0.02
 """So must any gain over a run that takes less than this share of the budget."""
 
 
-class Finding(Enum):
+class Conclusion(Enum):
     REFERENCE = "the reference"
     KEPT = "kept"
     CHECKED = "no verdict differs"
@@ -49,9 +49,9 @@ class Row(NamedTuple):
     label: str
     tuning: Tuning
     trial: Trial
-    finding: Finding
+    conclusion: Conclusion
     places: Sequence[Place] = ()
-    """The tests that the finding is about."""
+    """The tests that the conclusion is about."""
 
 
 class Checked(NamedTuple):
@@ -110,11 +110,11 @@ class Search:
     def _run_as_declared(self) -> None:
         trial = self._run(Request(limit=inf))
         if not trial.is_complete:
-            finding = Finding.BROKEN if trial.error else Finding.OUT_OF_TIME
-            self._show(Row("as declared", Tuning(), trial, finding))
+            conclusion = Conclusion.BROKEN if trial.error else Conclusion.OUT_OF_TIME
+            self._show(Row("as declared", Tuning(), trial, conclusion))
             raise OutOfBudget
         failed = [(key, WHOLE_ENTRY) for key, entry in trial.entries.items() if entry.is_red]
-        self._show(Row("as declared", Tuning(), trial, Finding.REFERENCE, failed))
+        self._show(Row("as declared", Tuning(), trial, Conclusion.REFERENCE, failed))
         self.reference = Reference(trial, self._run_in_full)
         if self._given.budget is None:
             self._budget = max(LEAST_BUDGET, BUDGET_OVER_REFERENCE * trial.seconds)
@@ -161,8 +161,8 @@ class Search:
                 is_outdated = remedies.tuning() != best.tuning
                 if found or is_outdated:
                     break
-                finding = Finding.CHECKED if trial.is_complete else self._why_stopped(trial)
-                rows.append(Row(label, best.tuning, trial, finding))
+                conclusion = Conclusion.CHECKED if trial.is_complete else self._why_stopped(trial)
+                rows.append(Row(label, best.tuning, trial, conclusion))
                 self._show(rows[-1])
             else:
                 if self._is_refuted(rows):
@@ -173,7 +173,7 @@ class Search:
                     self.kept[-1] = best._replace(seconds=trial.seconds)
                 return
             self.kept.pop()
-            self._show(Row(label, best.tuning, trial, Finding.REPEATED, _places(found)))
+            self._show(Row(label, best.tuning, trial, Conclusion.REPEATED, _places(found)))
             hopeless = self._answer(remedies, found, trial)
             if not (hopeless and self.kept) and (mended := self._settle(remedies, active)):
                 self.kept.append(mended)
@@ -182,7 +182,7 @@ class Search:
         """Returns whether the last checks of the best settings broke, or both showed no gain."""
         if len(self.kept) == 1:
             return False
-        if any(row.finding is Finding.BROKEN for row in checks):
+        if any(row.conclusion is Conclusion.BROKEN for row in checks):
             return True
         return all(row.trial.seconds >= self.kept[-2].seconds for row in checks)
 
@@ -206,18 +206,18 @@ class Search:
                 return None
             hopeless = self._answer(remedies, found, trial)
             if hopeless and not is_required:
-                self._show(Row(label, tuning, trial, Finding.UNSAFE, _places(hopeless)))
+                self._show(Row(label, tuning, trial, Conclusion.UNSAFE, _places(hopeless)))
                 self._candidates.rule_out(change)
                 return None
             reference.excused.update(_places(hopeless))
             if (mended := remedies.tuning()) != tuning:
                 new = sorted(mended.places - tuning.places) or _places(found)
-                self._show(Row(label, tuning, trial, Finding.REPEATED, new))
+                self._show(Row(label, tuning, trial, Conclusion.REPEATED, new))
             elif trial.is_complete and (is_required or trial.seconds <= self._goal()):
-                self._show(Row(label, tuning, trial, Finding.KEPT))
+                self._show(Row(label, tuning, trial, Conclusion.KEPT))
                 return Checked(tuning, trial, trial.seconds)
             else:
-                self._show(Row(label, tuning, trial, Finding.TOO_SLOW))
+                self._show(Row(label, tuning, trial, Conclusion.TOO_SLOW))
                 return None
 
     def _timed(self, tuning: Tuning) -> Trial:
@@ -295,10 +295,10 @@ class Search:
         share = LEAST_SHARE + min(max(noise, LEAST_NOISE), MOST_NOISE)
         return best.seconds - max(share * best.seconds, LEAST_GAIN)
 
-    def _why_stopped(self, trial: Trial) -> Finding:
+    def _why_stopped(self, trial: Trial) -> Conclusion:
         if trial.error:
-            return Finding.BROKEN
-        return Finding.OUT_OF_TIME if self._seconds_left() <= 0 else Finding.TOO_SLOW
+            return Conclusion.BROKEN
+        return Conclusion.OUT_OF_TIME if self._seconds_left() <= 0 else Conclusion.TOO_SLOW
 
     def _run(self, request: Request) -> Trial:
         if (left := self._seconds_left()) <= 0:

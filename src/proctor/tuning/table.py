@@ -6,15 +6,15 @@ from proctor.reports.text import counted, headline, one_line, span
 from proctor.support.names import some
 from proctor.tuning.records import Entries, Place
 from proctor.tuning.reference import Reference
-from proctor.tuning.search import Checked, Finding, Row
+from proctor.tuning.search import Checked, Conclusion, Row
 
 HEADING = f"{'Tried':<36}{'Time':>13}{'Exceptions':>12}  Result"
 
 
 def line_of(row: Row, declared: Entries) -> str:
-    trial, result = row.trial, row.finding.value
+    trial, result = row.trial, row.conclusion.value
     time = span(trial.seconds) if trial.is_complete else f"> {span(trial.seconds)}"
-    if row.finding is Finding.REFERENCE:
+    if row.conclusion is Conclusion.REFERENCE:
         assert trial.report
         result += f", with {counted(len(trial.report.tests), 'test')}"
         result += ". These fail" if row.places else ""

@@ -15,7 +15,7 @@ from msgspec import msgpack
 from msgspec.structs import replace
 
 from proctor.execution import guard
-from proctor.model.errors import ExitCode, Interrupted, ProctorError
+from proctor.model.errors import ExitCode, Interrupted, NothingSelected, ProctorError
 from proctor.model.results import make_report
 from proctor.running.session import Session
 from proctor.running.stopping import OutOfTime, watch_the_start
@@ -75,7 +75,7 @@ class Trials:
         except OutOfTime:
             trial = Trial()
         except ProctorError as error:
-            trial = Trial(error=str(error), exit_code=error.exit_code)
+            trial = Trial(error=str(error), selects_nothing=isinstance(error, NothingSelected))
         trial.seconds = time.monotonic() - began
         (place / "trial").write_bytes(msgpack.encode(trial))
         return ExitCode.OK
@@ -98,7 +98,6 @@ def _run(settings: Settings, folder: Path) -> Trial:
         entries=recording.entries(state),
         report=make_report(state.run, state.in_plan_order(), state.processes),
         error="\n".join(state.run.errors) if is_broken else None,
-        exit_code=ExitCode.ERROR,
     )
 
 
