@@ -29,6 +29,8 @@ def test_each_flag_has_one_field_and_each_field_a_flag():
 def test_each_spelling_has_one_row_and_each_command_its_rows():
     spellings = Counter(spelling for flag in FLAGS for spelling in flag.spellings.split())
     assert set(spellings.values()) == {1}
+    for words in (flag.spellings.split() for flag in FLAGS):
+        assert words == sorted(words, key=lambda word: word.startswith("--"))
     assert {command for flag in FLAGS for command in flag.commands} == COMMANDS.keys()
 
 

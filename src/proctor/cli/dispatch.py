@@ -1,27 +1,23 @@
 """Runs a command under supervision, and turns its errors into messages."""
 
-import gc
 import io
 import os
 import sys
+from collections.abc import Mapping
 from importlib import import_module
+from typing import Any
 
-from proctor.cli.layers import settings_of
 from proctor.execution import caller
 from proctor.execution.guard import guarded
 from proctor.model.errors import ExitCode, Interrupted, ProctorError
-from proctor.settings.parts import Layer
 from proctor.support import messages
 
 # These commands start no process, so there is nothing to clean up after them.
 READ_ONLY_COMMANDS = ("report", "merge", "history", "completion")
 
 
-def dispatch(command: str, given: Layer) -> int:
+def dispatch(command: str, given: Mapping[str, Any]) -> int:
     """Calls `execute(settings)` in the command's module, and returns the exit code."""
-    # Runs make up to millions of small records and few cycles.
-    gc.set_threshold(200_000, 50, 100)
-    gc.freeze()  # Or the last collection would go through all modules as we exit.
     caller.restore_variables()
     caller.reset_signals()
     for name in "stdin", "stdout", "stderr":
@@ -37,7 +33,10 @@ def dispatch(command: str, given: Layer) -> int:
     return guarded(lambda: _execute(command, given))
 
 
-def _execute(command: str, given: Layer) -> int:
+def _execute(command: str, given: Mapping[str, Any]) -> int:
+    # After the guard's forks, since each process that holds them pays for the modules' memory.
+    from proctor.cli.layers import settings_of
+
     try:
         module = import_module(f"proctor.cli.{command}")
         # No mistake in the settings may leave an earlier run's green report in place.

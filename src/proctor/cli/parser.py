@@ -1,6 +1,7 @@
 """Reads a command line by the table of flags, `settings.flags`."""
 
 import argparse
+from functools import partial
 from typing import Any
 
 from proctor.cli.ctest import spellings
@@ -21,10 +22,10 @@ def parse(argv: list[str]) -> dict[str, Any]:
     """
     command, *words = argv
     end = words.index("--") if "--" in words else len(words)
-    parser = _CommandParser(command)
     own = with_values_joined(words[:end], flags_of(command))
     if command in RUNNING:
         own = spellings.with_steps_as_flags(own)
+    parser = _CommandParser(command, _flags_for(own, command))
     if refusal := _refusal(own, command):
         parser.exit(2, f"proctor: error: {refusal}\n")
     given = vars(parser.parse_intermixed_args(spellings.without_union_values(own)))
@@ -35,12 +36,14 @@ def parse(argv: list[str]) -> dict[str, Any]:
     return {**given, "argv": argv, "arguments": words[end + 1 :]}
 
 
-def add_flags(parser: argparse.ArgumentParser, command: str) -> list[tuple[Flag, argparse.Action]]:
-    """Adds a command's rows to a parser, and returns each with its action."""
+def add_flags(
+    parser: argparse.ArgumentParser, flags: list[Flag]
+) -> list[tuple[Flag, argparse.Action]]:
+    """Adds rows to a parser, and returns each with its action."""
     # A group takes arguments twice as fast as a parser, which formats each one as a check.
     add = parser.add_argument_group(argument_default=argparse.SUPPRESS).add_argument
     added = []
-    for flag in flags_of(command):
+    for flag in flags:
         if flag.spellings:
             action = add(*flag.spellings.split(), dest=flag.field, **_option_keywords(flag))
         else:
@@ -49,11 +52,25 @@ def add_flags(parser: argparse.ArgumentParser, command: str) -> list[tuple[Flag,
     return added
 
 
+def _flags_for(words: list[str], command: str) -> list[Flag]:
+    """Returns a command's rows, without those that have only long spellings and are not given."""
+    given = {*words, *(word.partition("=")[0] for word in words)}
+    return [
+        flag
+        for flag in flags_of(command)
+        if not flag.spellings.startswith("--") or given.intersection(flag.spellings.split())
+    ]
+
+
 class _CommandParser(argparse.ArgumentParser):
-    def __init__(self, command: str) -> None:
-        super().__init__(prog=f"proctor {command}", usage=_usage(command), allow_abbrev=False)
+    def __init__(self, command: str, flags: list[Flag]) -> None:
+        # It formats only the usage, on one line. Without a width it would import `shutil`.
+        formatter = partial(argparse.HelpFormatter, width=80)
+        super().__init__(
+            f"proctor {command}", _usage(command), formatter_class=formatter, allow_abbrev=False
+        )
         self._command = command
-        add_flags(self, command)
+        add_flags(self, flags)
 
     def format_help(self) -> str:
         from proctor.cli.help_page import help_page

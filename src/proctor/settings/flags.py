@@ -47,7 +47,7 @@ class Flag(NamedTuple):
     """A row of the table."""
 
     spellings: str
-    """Separated by spaces. The first long one is its name. Empty for a positional argument."""
+    """Separated by spaces, the short ones first. Empty for a positional argument."""
     value: Value
     help: str | None
     """None hides it from the help, and from the settings file."""
