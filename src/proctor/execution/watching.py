@@ -222,6 +222,7 @@ class RankWatcher(Watcher):
 
     def __init__(self, job: Job, command: Command, mpi: Mpi, folder: Path) -> None:
         """Keeps its files in `folder`, which all hosts share."""
+        from proctor.launchers.mpi import shell
         from proctor.launchers.mpi.attempt import MpiAttempt
         from proctor.launchers.mpi.launch import launcher_words
 
@@ -233,8 +234,17 @@ class RankWatcher(Watcher):
         place = command.launchers.index(mpi)
         inner = replace(command, launchers=command.launchers[place + 1 :])
         keywords = self._new_reader().keywords if self._framework else ()
+        # A shell's failure to start the program is an exit code, which a rule might turn green.
+        is_plain = not (cases or variables or job.recipe.rules.overrule_cases)
         self._attempt = MpiAttempt(
-            mpi, folder, inner, variables, self._program, is_held=job.is_held, keywords=keywords
+            mpi,
+            folder,
+            inner,
+            variables,
+            self._program,
+            is_held=job.is_held,
+            keywords=keywords,
+            uses_shells=is_plain and shell.can_start(command, mpi),
         )
         words = [*launcher_words(mpi, given), *self._attempt.supervisor]
         self.argv = wrapped(command.launchers[:place], words)
@@ -247,6 +257,7 @@ class RankWatcher(Watcher):
 
     def follow(self) -> None:
         self._attempt.send_heartbeat()
+        self._attempt.follow_shells()
         if self._framework:
             for rank, seen in self._attempt.collected().items():
                 self._feeder(rank).follow(seen)
@@ -273,8 +284,10 @@ class RankWatcher(Watcher):
     def finish(self, outcome: Outcome, last_output: bytes) -> None:
         seen = self._attempt.collected() if self._framework else {}
         outcome.ranks = self._attempt.ranks()
+        # What a rank under a shell leaves behind is also seen as an orphan of the job.
+        of_ranks = [child for rank in outcome.ranks for child in rank.leaked]
+        outcome.leaked = [child for child in outcome.leaked if child not in of_ranks] + of_ranks
         for rank in outcome.ranks:
-            outcome.leaked += rank.leaked
             rank.waits = self._stacks.place_of(rank.number) if self._stacks else ""
             if rank.number in seen:
                 rank.trace = self._feeder(rank.number).finish(seen[rank.number], last_output)

@@ -13,10 +13,11 @@ from pathlib import Path
 from typing import Any
 
 import msgspec
+from msgspec.structs import replace
 
 from proctor.evidence.collected import CollectedFiles
 from proctor.launchers.base import wrapped
-from proctor.launchers.mpi import launch, shipping, supervisor
+from proctor.launchers.mpi import launch, shell, shipping, supervisor
 from proctor.model.command import Command, Dialect, Mpi
 from proctor.model.evidence import Rank
 from proctor.support import processes
@@ -24,15 +25,16 @@ from proctor.support.paths import remove_tree
 
 HEARTBEAT_TIMEOUT = 120.0
 HEARTBEAT_INTERVAL = 1.0
-SHIPPED_FILES = (shipping.SCRIPT, shipping.MODULES)
+SHIPPED_FILES = (shipping.SCRIPT, shipping.MODULES, shell.SCRIPT)
 STATE_FILE = re.compile(r"rank-(\d+)\.state")
 
 
 class RankState(msgspec.Struct):
-    """What a supervisor writes when it starts, and again whenever that changes."""
+    """What a supervisor or a shell writes when it starts, and again whenever that changes."""
 
     host: str
     keeper: int
+    is_shell: bool = False
     ended: bool = False
     code: int | None = None
     error: str = ""
@@ -50,14 +52,19 @@ class MpiAttempt:
         program: str,
         is_held: bool = False,
         keywords: tuple[bytes, ...] = (),
+        uses_shells: bool = False,
     ) -> None:
         """Prepares `folder`, so that each rank will run `command` with `variables` added.
 
         Both may hold placeholders. With `keywords`, the events of a rank are a copy of what it
-        prints: see `Reader.keywords`.
+        prints: see `Reader.keywords`. If it `uses_shells`, ranks on this host get no Python.
         """
-        self.supervisor = [*launch.python_for(mpi), str(folder.absolute() / shipping.SCRIPT)]
+        folder = folder.absolute()
+        self.supervisor = [*launch.python_for(mpi), str(folder / shipping.SCRIPT)]
         """What the launcher is to start."""
+        self._uses_shells = uses_shells
+        self._shell_ranks: dict[int, shell.ShellRank] = {}
+        self._is_stopped = False
         self._ranks = mpi.ranks
         self._folder = folder
         self._heartbeat = folder / supervisor.HEARTBEAT
@@ -81,6 +88,9 @@ class MpiAttempt:
         self._heartbeat.touch()
         if is_held:
             (folder / supervisor.HELD).touch()
+        if uses_shells:
+            python = [*launch.PYTHON, self.supervisor[-1]]
+            self.supervisor = shell.write_script(mpi, folder, argv, python)
 
     def admit(self, launcher: int) -> None:
         """Lets the held ranks begin their cases."""
@@ -96,9 +106,24 @@ class MpiAttempt:
             with suppress(OSError):
                 os.utime(self._heartbeat)
 
+    def follow_shells(self) -> None:
+        """Does for the ranks under shells what the others' keepers do. Call it often."""
+        if self._uses_shells:
+            for number, state in self._written_states().items():
+                if state and state.is_shell and number not in self._shell_ranks:
+                    self._shell_ranks[number] = shell.ShellRank(state.keeper)
+            for rank in self._shell_ranks.values():
+                rank.follow(must_stop=self._is_stopped)
+
     def ask_for_stacks(self) -> None:
         with suppress(OSError):
             os.truncate(self._heartbeat, supervisor.SIZE_THAT_ASKS_FOR_STACKS)
+        python = [*launch.PYTHON, str(self._folder / shipping.SCRIPT)]
+        for number, rank in self._shell_ranks.items():
+            if pid := rank.program():
+                with suppress(OSError):
+                    argv = [*python, str(number), str(pid)]
+                    rank.adopt(os.posix_spawn(argv[0], argv, os.environ))
 
     def stacks(self, ranks: Iterable[int]) -> dict[int, list[tuple[str, bytes]]]:
         """Returns what `debuggers.save_stacks` has saved so far of these ranks."""
@@ -115,7 +140,8 @@ class MpiAttempt:
         return sorted(rank for rank, state in self._states().items() if not _has_ended(state))
 
     def stop(self) -> None:
-        """Tells the supervisors to end their ranks."""
+        """Has the ranks ended."""
+        self._is_stopped = True
         # NFS may cache for a minute that a file is absent, so the signal is a removal.
         with suppress(OSError):
             self._heartbeat.unlink()
@@ -153,6 +179,20 @@ class MpiAttempt:
                     _tidy(self._folder / name)
 
     def _states(self) -> dict[int, RankState | None]:
+        """Returns the written states, with what we know of the ranks under shells."""
+        states = self._written_states()
+        for number, rank in self._shell_ranks.items():
+            if state := states.get(number):
+                states[number] = replace(
+                    state,
+                    ended=rank.has_ended,
+                    code=supervisor.CANNOT_RUN if rank.error else state.code,
+                    error=rank.error,
+                    leaked=[] if state.code is None else rank.leaked,
+                )
+        return states
+
+    def _written_states(self) -> dict[int, RankState | None]:
         """Returns the state of each rank that has started, or None until it has written one."""
         states: dict[int, RankState | None] = {}
         with suppress(OSError):
@@ -169,7 +209,7 @@ def _tidy(file: Path) -> None:
         file.rename(file.with_name(name.replace(".report.0", ".json")))
     elif name.endswith(".scratch"):
         remove_tree(file)
-    elif name in SHIPPED_FILES or name.endswith(".printed") or ".stacks" in name:
+    elif name in SHIPPED_FILES or name.endswith((".printed", ".signal")) or ".stacks" in name:
         file.unlink()
 
 
@@ -196,6 +236,8 @@ def _rank_of(number: int, state: RankState | None) -> Rank:
 def _has_ended(state: RankState | None) -> bool:
     if state is None:
         return False
+    if state.is_shell:
+        return state.ended
     # A local keeper that was killed wrote no end, but the executor ends what it left.
     return state.ended or (
         state.host == os.uname().nodename and not processes.is_running(state.keeper)

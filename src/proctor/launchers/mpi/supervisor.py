@@ -95,7 +95,7 @@ class Keeper:
         self._record: dict[str, object] = {"host": os.uname().nodename, "keeper": os.getpid()}
         self._saved = ""
         self._relay: Relay | None = None
-        self._rank = rank
+        self._folder, self._rank = folder, rank
         self._has_begun_stacks = False
 
     def run(self, group: int) -> int | None:
@@ -176,11 +176,7 @@ class Keeper:
         try:
             signal.set_wakeup_fd(-1)
             signal.signal(signal.SIGTERM, signal.SIG_DFL)
-            from proctor.evidence import debuggers
-
-            turn = f"{self._record['host']}.stacks-lock-{self._rank % debuggers.AT_ONCE}"
-            lock = os.path.join(os.path.dirname(self._stem), turn)
-            debuggers.save_stacks(pid, f"{self._stem}.stacks", lock)
+            _save_stacks(self._folder, self._rank, pid)
         finally:
             os._exit(0)
 
@@ -219,6 +215,13 @@ def _claim_rank(folder: str, variables: list[str]) -> tuple[int, str]:
         with suppress(FileExistsError), open(f"{stem}.state", "xb"):
             return rank, stem
         rank += 1
+
+
+def _save_stacks(folder: str, rank: int, pid: int) -> None:
+    from proctor.evidence import debuggers
+
+    lock = f"{folder}/{os.uname().nodename}.stacks-lock-{rank % debuggers.AT_ONCE}"
+    debuggers.save_stacks(pid, f"{folder}/rank-{rank}.stacks", lock)
 
 
 def _spawn(argv: list[str], env: dict[str, str], group: int, relay: Relay | None) -> int:
@@ -315,7 +318,11 @@ def _stand_in(keeper: int, tether: int, launcher: int) -> NoReturn:
 
 
 def main() -> NoReturn:
+    """Supervises a rank. Given the number and the pid of one, it only saves that one's stacks."""
     folder = os.path.dirname(sys.argv[0])
+    if sys.argv[1:]:
+        _save_stacks(folder, *map(int, sys.argv[1:]))
+        os._exit(0)
     prctl(PR_SET_NAME, PROCESS_NAME, 0, 0, 0)
     prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
     signal.signal(signal.SIGCHLD, signal.SIG_DFL)
