@@ -73,8 +73,8 @@ def test_ranks_are_known_by_their_launchers_variable(proctor, tree, tmp_path):
         lines.append(entry(name, launcher, *options, "/bin/sh", "-c", f"exit ${variable}"))
     run = proctor.run(tree(*lines), "-j2", env={"SLURM_PROCID": 0})
     assert [test["message"] for test in run.tests.values()] == ["rank 1: exited with code 1"] * 6
-    for name in "aprun", "mpiexec":
-        assert [file.name for file in (tmp_path / f"{name}.files").iterdir()] == ["env"]
+    for name, copy in ("aprun", "env"), ("mpiexec", "sh"):
+        assert [file.name for file in (tmp_path / f"{name}.files").iterdir()] == [copy]
 
 
 def test_a_failure_on_rank_1_is_red_by_any_spelling(proctor, open_mpi, tree):
