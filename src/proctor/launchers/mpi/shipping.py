@@ -13,14 +13,8 @@ SCRIPT = "supervisor.py"
 MODULES = "modules"
 ROOT = Path(proctor.__file__).parent
 PACKAGES = ("", ".evidence", ".launchers", ".launchers.mpi", ".support")
-SHIPPED = (
-    "launchers/mpi/supervisor.py",
-    "launchers/mpi/libraries.py",
-    "support/lean.py",
-    "support/paths.py",
-    "support/processes.py",
-)
-"""Besides all of `evidence`."""
+WHOLE_FOLDERS = ("evidence", "support")
+OWN_FILES = ("launchers/mpi/supervisor.py", "launchers/mpi/libraries.py")
 
 
 def ship(folder: Path) -> None:
@@ -32,8 +26,8 @@ def ship(folder: Path) -> None:
 def _files() -> dict[str, bytes]:
     empty = b"", marshal.dumps(compile("", "", "exec"))
     modules = {f"proctor{name}": empty for name in PACKAGES}
-    evidence = [f"evidence/{name}" for name in os.listdir(ROOT / "evidence")]
-    for file in *SHIPPED, *evidence:
+    files = [f"{top}/{name}" for top in WHOLE_FOLDERS for name in os.listdir(ROOT / top)]
+    for file in *OWN_FILES, *files:
         if file.endswith(".py") and not file.endswith("__init__.py"):
             name = "proctor." + file.removesuffix(".py").replace("/", ".")
             # The loader takes the bytecode from Python's cache, which saves compiling it.
