@@ -3,6 +3,7 @@
 import os
 from functools import cache
 
+from proctor.builds.files import Stamp, stamp
 from proctor.frameworks.environment import child_environment
 from proctor.launchers.base import wrapped
 from proctor.model.command import Command, Environment
@@ -12,6 +13,9 @@ from proctor.support import elf, loader
 SCRIPT_SUFFIXES = (".sh", ".bash", ".py", ".pl", ".cmake")
 LOADER_VARIABLES = ("LD_LIBRARY_PATH", "LD_PRELOAD")
 SYSTEM_FOLDERS = ("/lib", "/usr/lib", "/bin/", "/usr/bin/")
+
+_of_programs_alike: dict[object, dict[str, Stamp | None]] = {}
+"""The libraries of programs with one way of linking, folder and environment, and their stamps."""
 
 
 def programs(recipe: Recipe) -> list[str]:
@@ -37,5 +41,14 @@ def is_of_system(path: str) -> bool:
 def _libraries(program: str, cwd: str | None, variables: Environment) -> list[str]:
     if not elf.is_loadable(program):
         return []
+    # A project's programs are mostly linked alike, and asking the loader takes a process.
+    linking = elf.linking(program)
+    key = (linking, os.path.dirname(os.path.realpath(program)), cwd, variables)
+    known = _of_programs_alike.get(key)
+    if known and all(stamp(path) == then for path, then in known.items()):
+        return list(known)
     linked = loader.libraries(program, cwd, child_environment(variables))
-    return list(filter(os.path.isfile, linked))
+    paths = list(filter(os.path.isfile, linked.paths))
+    if linking and linked.is_complete:
+        _of_programs_alike[key] = {path: stamp(path) for path in paths}
+    return paths

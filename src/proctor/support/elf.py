@@ -14,6 +14,10 @@ _LOADABLE_TYPES = (2, 3)
 _LITTLE_ENDIAN_64 = b"\x02\x01"
 _HEADER = struct.Struct("<40xQ10xHHH")
 _SECTION = struct.Struct("<I20xQQ")
+_DYNAMIC_ENTRY = struct.Struct("<qQ")
+_NAMING_TAGS = (1, 14, 15, 29)
+"""DT_NEEDED, DT_SONAME, DT_RPATH and DT_RUNPATH, whose values are places in `.dynstr`."""
+_FLAGS_TAG = 0x6FFFFFFB
 _LONGEST_NAME = 64
 
 Path = str | os.PathLike[str]
@@ -73,6 +77,24 @@ def string_ranges(image: mmap.mmap) -> list[tuple[int, int]]:
     """
     found = [one for one in sections(image) if one.name in (b".dynstr", b".rodata")]
     return [(one.start, one.end) for one in found] or [(0, len(image))]
+
+
+def linking(path: Path) -> tuple[object, ...] | None:
+    """Returns all in a program that decides which libraries it gets, or None if that is unclear."""
+    try:
+        with mapped(path) as image:
+            named = {one.name: one for one in sections(image)}
+            dynamic, strings = named[b".dynamic"], named[b".dynstr"]
+            facts: list[object] = [image[:20]]  # Its class, ABI, type and machine.
+            for tag, value in _DYNAMIC_ENTRY.iter_unpack(image[dynamic.start : dynamic.end]):
+                if tag in _NAMING_TAGS:
+                    start = strings.start + value
+                    facts.append((tag, image[start : image.find(b"\0", start)]))
+                elif tag == _FLAGS_TAG:
+                    facts.append((tag, value))
+            return tuple(facts)
+    except (OSError, ValueError, KeyError, OverflowError, struct.error):
+        return None
 
 
 def _name_at(image: mmap.mmap, offset: int) -> bytes:

@@ -7,6 +7,8 @@ from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
+from msgspec import Struct
+
 from proctor.model.errors import ProctorError
 from proctor.support import tools
 
@@ -14,15 +16,21 @@ LIBRARY = re.compile(rb"^\t(?:.* => )?(.*/.*) \(0x", re.MULTILINE)
 SECONDS = 30
 
 
-def libraries(program: str, cwd: str | None, env: Mapping[str, str]) -> list[str]:
-    """Returns the paths of the libraries that a program loads, as far as they are found."""
+class Linked(Struct, frozen=True):
+    paths: list[str]
+    """The libraries that a program loads, as far as they are found."""
+    is_complete: bool
+
+
+def libraries(program: str, cwd: str | None, env: Mapping[str, str]) -> Linked:
     preloaded = [path for path in re.split("[ :]", env.get("LD_PRELOAD", "")) if "/" in path]
     try:
         said = _listing(os.path.realpath(program), cwd if os.path.isdir(cwd or "") else None, env)
     except ProctorError:
-        return []
+        return Linked([], is_complete=False)
     found = dict.fromkeys([*map(os.fsdecode, LIBRARY.findall(said)), *preloaded])
-    return [os.path.join(cwd or os.getcwd(), path) for path in found]
+    paths = [os.path.join(cwd or os.getcwd(), path) for path in found]
+    return Linked(paths, is_complete=bool(said) and b"not found" not in said)
 
 
 def _listing(program: str, cwd: str | None, env: Mapping[str, str]) -> bytes:
