@@ -126,8 +126,8 @@ def test_the_plan_tells_selection_count_and_division(tmp_path):
     tests = list(map(make_test, "abcd"))
     timings = write_timings(tmp_path / "t.json", {"a": 9, "b": 1, "c": 1, "d": 1})
     plans = [
-        divide(tests, None, None),
-        divide(tests[1:], None, None),
+        divide(tests, (1, 1), None),
+        divide(tests[1:], (1, 1), None),
         divide(tests, (1, 2), None),
         divide(tests, (1, 2), timings),
         divide(tests, (1, 5), None),

@@ -11,9 +11,9 @@ from proctor.model.command import Command, Wrapper, WrapperKind
 from proctor.support import elf
 
 _NAMES = "|".join(name for name, syntax in LAUNCHERS.items() if syntax.kind is None)
-MENTION = re.compile(rf"(?<![a-z])(?:{_NAMES})(?![a-z])", re.IGNORECASE)
+MENTION = rf"(?i)(?<![a-z])(?:{_NAMES})(?![a-z])"
 """Also matches $MPIEXEC, and a vendor's name such as mpiexec_mpt."""
-COMMENT = re.compile(r"(?m)(?:^|\s)#.*")
+COMMENT = r"(?m)(?:^|\s)#.*"
 SHELLS = ("sh", "bash", "dash", "zsh")
 SCRIPT_CHARACTERS = 1 << 18
 
@@ -32,7 +32,9 @@ def unseen_launcher(command: Command) -> str:
     for word in words:
         name = os.path.basename(word)
         path = locate(word, command.cwd, dict(command.env).get("PATH"))
-        if MENTION.match(name) or _calls_launcher(path or os.path.join(command.cwd or "", word)):
+        if re.match(MENTION, name) or _calls_launcher(
+            path or os.path.join(command.cwd or "", word)
+        ):
             return name
     return ""
 
@@ -54,7 +56,7 @@ def launcher_within(command: Command) -> str:
         path = locate(argv[0], cwd, search_path)
         return name if path and _calls_launcher(path) else ""
     if "-c" in argv[:-1]:
-        return name if MENTION.search(argv[argv.index("-c") + 1]) else ""
+        return name if re.search(MENTION, argv[argv.index("-c") + 1]) else ""
     return unseen_launcher(command)
 
 
@@ -63,5 +65,5 @@ def _calls_launcher(path: str) -> bool:
     if not (elf.is_script(path) or (path.endswith(".sh") and os.path.isfile(path))):
         return False
     with suppress(OSError), open(path, errors="replace") as script:
-        return bool(MENTION.search(COMMENT.sub("", script.read(SCRIPT_CHARACTERS))))
+        return bool(re.search(MENTION, re.sub(COMMENT, "", script.read(SCRIPT_CHARACTERS))))
     return False

@@ -10,13 +10,13 @@ from proctor.model.results import Shard
 from proctor.model.test import Entry, Test
 from proctor.planning import named_cases, shared_filters
 from proctor.planning.candidates import Candidates, Preparer, unprepared
+from proctor.planning.digest import plan_digest
 from proctor.planning.expansion import Expander
 from proctor.planning.listings import Listings
 from proctor.planning.missing import Missing
 from proctor.planning.order import find_cycle
 from proctor.planning.policies import Policies
 from proctor.planning.selection import Selector
-from proctor.planning.shards.divide import divide
 from proctor.settings.parts import Selection
 from proctor.sources.target import Target
 
@@ -125,9 +125,14 @@ class Planner:
         An entry that awaits its cases is dealt like a test, so that one shard looks for them.
         """
         asked = self._asked
-        dealt = tests + [entry.as_test() for entry in awaiting_cases] if asked.shard else tests
-        is_one_program = len(entries) == 1 and entries[0].is_bare_program
-        mine, digest, shard = divide(dealt, asked.shard, asked.timings, in_turn=is_one_program)
+        if asked.shard:
+            from proctor.planning.shards.divide import divide
+
+            dealt = tests + [entry.as_test() for entry in awaiting_cases]
+            is_one_program = len(entries) == 1 and entries[0].is_bare_program
+            mine, digest, shard = divide(dealt, asked.shard, asked.timings, in_turn=is_one_program)
+        else:
+            mine, digest, shard = tests, plan_digest(1, [[test.id for test in tests]]), None
         awaiting = {entry.id for entry in awaiting_cases}
         if shard and awaiting:
             awaiting &= set(shard.planned)

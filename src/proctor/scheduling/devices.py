@@ -10,7 +10,7 @@ from msgspec import Struct
 from proctor.model.command import Environment
 from proctor.model.recipe import ALL_GPUS, Needs, Requirement, ResourceSpec, is_gpu_type
 
-ARCHITECTURE = re.compile("gfx[0-9a-f]{3,4}")
+ARCHITECTURE = "gfx[0-9a-f]{3,4}"
 
 
 class Share(Struct, frozen=True):
@@ -97,7 +97,9 @@ class GpuPool:
     def _asked_architectures(self, needs: Needs) -> list[str]:
         """Returns the architecture of each GPU of the resource groups; "" is any or unknown."""
         types = (one.type for group in needs.groups for one in group if is_gpu_type(one.type))
-        return [one if self._architectures and ARCHITECTURE.fullmatch(one) else "" for one in types]
+        return [
+            one if self._architectures and re.fullmatch(ARCHITECTURE, one) else "" for one in types
+        ]
 
     def _of(self, architecture: str) -> list[str]:
         if not architecture:

@@ -14,7 +14,7 @@ from proctor.support.paths import remove_tree
 
 RUNS_KEPT = 20
 RUN_NAME = re.compile(r"\d{8}-\d{6}-\w+")
-LOG_NAME = re.compile(r"\d{5,}-.*\.log")
+LOG_NAME = r"\d{5,}-.*\.log"
 
 
 def new_run(state_dir: Path) -> Path:
@@ -49,7 +49,7 @@ def make(folder: Path) -> None:
 def clear(folder: Path) -> None:
     """Removes the logs of an earlier run from a folder that is used again, and nothing else."""
     for log in (folder / "logs").iterdir():
-        if LOG_NAME.fullmatch(log.name):
+        if re.fullmatch(LOG_NAME, log.name):
             log.unlink()
 
 

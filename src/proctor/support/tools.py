@@ -22,7 +22,7 @@ from proctor.support.limits import SizeLimit
 EXCERPT_LINES = 40
 EXCERPT_BYTES = 8000
 LARGEST_BLOCK = 1 << 16
-SANITIZER_RUNTIME = re.compile(r"[^ :]*lib(?:[altm]san|hwasan|ubsan|clang_rt\.)[^ :/]*(?![^ :])")
+SANITIZER_RUNTIME = r"[^ :]*lib(?:[altm]san|hwasan|ubsan|clang_rt\.)[^ :/]*(?![^ :])"
 
 while_waiting: list[Callable[[], object]] = []
 """Steps that are called whenever a tool has started, to use the time until it ends."""
@@ -77,7 +77,7 @@ def without_sanitizers(variables: Mapping[str, str]) -> dict[str, str]:
     """Returns the variables for a tool of our own, which a preloaded sanitizer should not judge."""
     env = dict(variables)
     if "LD_PRELOAD" in env:
-        env["LD_PRELOAD"] = SANITIZER_RUNTIME.sub("", env["LD_PRELOAD"])
+        env["LD_PRELOAD"] = re.sub(SANITIZER_RUNTIME, "", env["LD_PRELOAD"])
     return env
 
 

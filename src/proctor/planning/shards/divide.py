@@ -18,8 +18,9 @@ from proctor.frameworks.registry import shard_variables
 from proctor.model.policy import Expect
 from proctor.model.results import Shard
 from proctor.model.test import Role, Status, Test
+from proctor.planning.digest import plan_digest
+from proctor.planning.shards.groups import find_ties
 from proctor.support import globs, messages
-from proctor.support.digests import sha256
 from proctor.support.names import some
 
 # Up to this many tests are dealt one by one. More are dealt in blocks of neighbouring names,
@@ -42,17 +43,12 @@ class _Piece(Struct, frozen=True):
 
 
 def divide(
-    tests: list[Test], shard: tuple[int, int] | None, timings: str | None, in_turn: bool = False
-) -> tuple[list[Test], str, Shard | None]:
+    tests: list[Test], shard: tuple[int, int], timings: str | None, in_turn: bool = False
+) -> tuple[list[Test], str, Shard]:
     """Returns this shard's tests in their given order, the whole plan's digest, and its record.
 
     With `in_turn`, few enough tests are dealt one to each shard in turn, as a program itself does.
     """
-    if shard is None:
-        return tests, _digest(1, [[test.id for test in tests]]), None
-
-    from proctor.planning.shards.groups import find_ties
-
     index, count = shard
     ties = find_ties(tests)
     weights = _weights(tests, timings)
@@ -79,7 +75,7 @@ def divide(
     mine = [_part(test, shard) if test.id in drivers else test for test in tests if test.id in own]
     planned = [test.id for test in mine]
     copied = [test_id for test_id in planned if test_id in ties.copyable or test_id in drivers]
-    digest = _digest(count, [*shares, common] if common else shares)
+    digest = plan_digest(count, [*shares, common] if common else shares)
     return mine, digest, Shard(index, count, len(tests), planned, copied)
 
 
@@ -133,11 +129,6 @@ def _warn_of_giant(
 
 def cannot_divide(names: list[str]) -> str:
     return f"{some(names)} cannot be divided"
-
-
-def _digest(count: int, shares: Iterable[Iterable[str]]) -> str:
-    text = "\0\0".join([str(count), *("\0".join(sorted(share)) for share in shares)])
-    return sha256(text.encode(errors="backslashreplace"))[:16]
 
 
 def _weights(tests: list[Test], timings: str | None) -> dict[str, int]:

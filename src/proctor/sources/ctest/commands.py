@@ -1,7 +1,6 @@
 """Gives each entry its command: at once, or late, if an earlier test builds its executable."""
 
 import os
-import re
 from functools import cache, cached_property
 from typing import NamedTuple
 
@@ -30,7 +29,6 @@ LAUNCH_SETTINGS = {
     "TEST_XML_OUTPUT",
     "TEST_EXTRA_ARGS",
 }
-DISCOVERED = re.compile(f"{FILTER_FLAG}({ONE_CASE.pattern})")
 ANY_CASE = "Any.case"
 
 
@@ -55,11 +53,12 @@ class RecipeCache:
         if argv[-1].endswith(LAUNCH_SCRIPT) and not recipe.rules.overrule_cases:
             argv = _without_launch_script(argv)
         # `gtest_discover_tests` writes thousands of commands that differ only in this word.
-        if argv[1:] and (selects := DISCOVERED.fullmatch(argv[1])):
+        has_filter = len(argv) > 1 and argv[1].startswith(FILTER_FLAG)
+        if has_filter and (selects := ONE_CASE.fullmatch(argv[1], len(FILTER_FLAG))):
             shared, case, _ = self._identified(recipe, (argv[0], FILTER_FLAG + ANY_CASE, *argv[2:]))
             if case == ANY_CASE and FILTER_FLAG + ANY_CASE not in argv and not shared.is_opaque:
                 written = None if shared.command.launchers else ((1, argv[1]),)
-                return Identified(shared, selects[1], written)
+                return Identified(shared, selects[0], written)
         return self._identified(recipe, argv)
 
     def _identify(self, recipe: Recipe, argv: tuple[str, ...]) -> Identified:

@@ -30,10 +30,9 @@ NOT_AVAILABLE = ("/usr/bin/env", "NOT_AVAILABLE")
 
 DOCUMENT_START = b'{\n  "backtraceGraph"'
 RELATIVE_FOLDER = re.compile(rb'"WORKING_DIRECTORY",\s*"value" : "[^/]')
-MISSING_PROGRAM = re.compile(
-    r"^Could not find executable ([^\n]*)\nLooked in the following places:\n(.*?)"
-    r"^ *Test +#\d+: ([^\n]*)",
-    re.MULTILINE | re.DOTALL,
+MISSING_PROGRAM = (
+    r"(?ms)^Could not find executable ([^\n]*)\nLooked in the following places:\n(.*?)"
+    r"^ *Test +#\d+: ([^\n]*)"
 )
 
 
@@ -116,7 +115,7 @@ class Lister:
     def searches(self) -> dict[str, FailedSearch]:
         """Returns where ctest looked for each missing executable, by the entry's name."""
         with self._ask("--show-only=human") as (finished, _):
-            found = MISSING_PROGRAM.findall(os.fsdecode(finished.stdout))
+            found = re.findall(MISSING_PROGRAM, os.fsdecode(finished.stdout))
         searches: dict[str, FailedSearch] = {}
         for program, places, name in found:
             searches.setdefault(name, FailedSearch(program, [])).places.extend(places.splitlines())
