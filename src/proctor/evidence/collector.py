@@ -187,6 +187,9 @@ class Collector:
         else:
             self._seen.began = True
             self._test_process = own[0] if own else 0
+            with suppress(OSError):
+                # Removing the last name of the file may wait for the disk, so we spare it that.
+                os.link(marker.path, self._new_path("pinned"))
             marker.release()
 
     def _on_report_opened(self, report: leases.LeasedFile) -> None:

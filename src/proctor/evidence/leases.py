@@ -13,6 +13,9 @@ from proctor.support.lean import signal, suppress
 PATIENCE = 0.25
 """Seconds to wait for a writer that has broken the lease, and has yet to fall asleep."""
 WAITING_PLACE = b"break_lease"
+SHARED_MODE = 0o622
+
+_is_hidden: dict[str, bool] = {}
 
 
 class LeasedFile:
@@ -53,7 +56,8 @@ class StartBarrier:
         self.path = path
         self._reader: int | None = None
         os.mkfifo(path, 0o600)
-        _let_others_write(path)
+        if _may_be_shared(path):
+            os.chmod(path, SHARED_MODE)
 
     def lift(self) -> None:
         self._reader = os.open(self.path, os.O_RDONLY | os.O_NONBLOCK)
@@ -95,7 +99,8 @@ def waiting_writers(root: int) -> list[int] | None:
 def _leased(path: str) -> int | None:
     """Makes the file, and returns the descriptor that holds its lease, if it can have one."""
     lease = os.open(path, os.O_RDONLY | os.O_CREAT, 0o600)
-    _let_others_write(path)
+    if _may_be_shared(path):
+        os.fchmod(lease, SHARED_MODE)
     try:
         # A signal that wakes the caller's loop anyway.
         fcntl.fcntl(lease, fcntl.F_SETSIG, signal.SIGCHLD)
@@ -106,10 +111,12 @@ def _leased(path: str) -> int | None:
     return lease
 
 
-def _let_others_write(path: str) -> None:
-    """Opens the file to a program that root starts and that then changes its user.
+def _may_be_shared(path: str) -> bool:
+    """Returns whether to open the file to a program that root starts and that changes its user.
 
     That is done only where other users cannot list its folder.
     """
-    if os.geteuid() == 0 and not os.stat(os.path.dirname(path)).st_mode & 0o044:
-        os.chmod(path, 0o622)
+    folder = path.rpartition("/")[0]
+    if folder not in _is_hidden:
+        _is_hidden[folder] = os.geteuid() == 0 and not os.stat(folder).st_mode & 0o044
+    return _is_hidden[folder]

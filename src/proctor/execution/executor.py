@@ -10,7 +10,6 @@ from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
-from proctor.execution import guard
 from proctor.execution.jobs import Job
 from proctor.execution.loop import Loop
 from proctor.execution.orphans import Orphans
@@ -22,10 +21,9 @@ from proctor.launchers.base import wrapped
 from proctor.model.command import Command, Environment
 from proctor.model.evidence import Activity, Outcome, Stop
 from proctor.model.test import MessageKind
-from proctor.support import scratch
-from proctor.support.paths import remove_tree
 
 if TYPE_CHECKING:
+    from proctor.execution.scratch_folder import ScratchFolder
     from proctor.execution.watching import Watcher
     from proctor.observing.observer import Observer
 
@@ -106,20 +104,13 @@ class Executor:
         return ProcessWatcher(job, command, self._scratch, self.loop)
 
     @cached_property
-    def _scratch(self) -> str:
-        """The folder for the files of all watched processes. One for each would slow them down."""
-        folder = scratch.lasting_folder()
-        guard.at_exit.append(partial(remove_tree, folder))
+    def _scratch(self) -> ScratchFolder:
+        from proctor.execution.scratch_folder import ScratchFolder
+
+        folder = ScratchFolder()
         if self._observer:
-            self._observer.ignore(Path(folder))
-        if os.geteuid() != 0:
-            return folder
-        # A program may give up its rights, so its files are hidden by their names instead.
-        os.chmod(folder, 0o711)
-        hidden = os.path.join(folder, os.urandom(12).hex())
-        os.mkdir(hidden)
-        os.chmod(hidden, 0o733)
-        return hidden
+            self._observer.ignore(Path(folder.root))
+        return folder
 
     def _launch(self, job: Job, command: Command, watcher: Watcher | None) -> None:
         _, spawner, orphans = self._services

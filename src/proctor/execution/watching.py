@@ -22,10 +22,10 @@ from proctor.launchers.base import wrapped
 from proctor.model.command import Command, Dialect, Environment, Mpi
 from proctor.model.evidence import CaseRun, Outcome, Trace
 from proctor.support.limits import SizeLimit, TooLarge
-from proctor.support.paths import remove_tree
 
 if TYPE_CHECKING:
     from proctor.execution.rank_stacks import RankStacks
+    from proctor.execution.scratch_folder import ScratchFolder
 
 READ_SIZE = 1 << 20
 FEW_BLOCKS = 16
@@ -166,12 +166,10 @@ class Watcher(ABC):
 
 
 class ProcessWatcher(Watcher):
-    def __init__(self, job: Job, command: Command, scratch: str, loop: Loop) -> None:
-        """Keeps its files in `scratch`, a folder that no other user can list."""
+    def __init__(self, job: Job, command: Command, scratch: ScratchFolder, loop: Loop) -> None:
         super().__init__(job, command)
         self._scratch, self._loop = scratch, loop
-        stem = f"{scratch}/{os.urandom(12).hex()}"
-        self._collector = Collector(stem, self._program, is_held=job.is_held)
+        self._collector = Collector(scratch.new_stem(), self._program, is_held=job.is_held)
         command, variables = self._observed(command, len(command.env))
         argv, variables = self._collector.fill(list(command.argv), variables)
         self.env = tuple(variables.items())
@@ -212,9 +210,8 @@ class ProcessWatcher(Watcher):
         seen = self._collector.close()
         for feeder in self._feeders.values():
             outcome.trace = feeder.finish(seen, last_output)
-            _blame_full_disk(outcome, outcome.trace, self._scratch)
-        for path in self._collector.paths():
-            _remove(path)
+            _blame_full_disk(outcome, outcome.trace, self._scratch.path)
+        self._scratch.discard(self._collector.paths())
 
 
 class RankWatcher(Watcher):
@@ -302,15 +299,6 @@ class RankWatcher(Watcher):
         if rank not in self._feeders:
             self._feeders[rank] = Feeder(self._new_reader)
         return self._feeders[rank]
-
-
-def _remove(path: str) -> None:
-    try:
-        os.unlink(path)
-    except IsADirectoryError:
-        remove_tree(path)
-    except OSError:
-        pass
 
 
 def _blame_full_disk(outcome: Outcome, trace: Trace, folder: Path | str) -> None:

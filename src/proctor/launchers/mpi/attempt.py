@@ -26,6 +26,7 @@ from proctor.support.paths import remove_tree
 HEARTBEAT_TIMEOUT = 120.0
 HEARTBEAT_INTERVAL = 1.0
 SHIPPED_FILES = (shipping.SCRIPT, shipping.MODULES, shell.SCRIPT)
+TRANSIENT_SUFFIXES = (".printed", ".signal", ".pinned")
 STATE_FILE = re.compile(r"rank-(\d+)\.state")
 
 
@@ -209,7 +210,7 @@ def _tidy(file: Path) -> None:
         file.rename(file.with_name(name.replace(".report.0", ".json")))
     elif name.endswith(".scratch"):
         remove_tree(file)
-    elif name in SHIPPED_FILES or name.endswith((".printed", ".signal")) or ".stacks" in name:
+    elif name in SHIPPED_FILES or name.endswith(TRANSIENT_SUFFIXES) or ".stacks" in name:
         file.unlink()
 
 

@@ -1,0 +1,60 @@
+"""The temporary folder for the files of all watched processes. One for each would slow them."""
+
+import os
+import signal
+import threading
+import time
+from functools import partial
+from queue import SimpleQueue
+
+from proctor.execution import guard
+from proctor.support import scratch
+from proctor.support.paths import remove_tree
+
+GATHERING = 0.02
+"""Seconds between removals, so that the thread does not wake for each quick process."""
+
+
+class ScratchFolder:
+    """Names files that no other user can find, and removes them in a thread.
+
+    ext4 writes out a file that a program has truncated, and removing it then waits for the disk.
+    """
+
+    def __init__(self) -> None:
+        self.root = self.path = scratch.lasting_folder()
+        guard.at_exit.append(partial(remove_tree, self.root))
+        if os.geteuid() == 0:
+            # A program may give up its rights, so its files are hidden by their names instead.
+            os.chmod(self.root, 0o711)
+            self.path = self.new_stem()
+            os.mkdir(self.path)
+            os.chmod(self.path, 0o733)
+        self._discarded: SimpleQueue[list[str]] = SimpleQueue()
+        threading.Thread(target=self._remove_discarded, daemon=True).start()
+
+    def new_stem(self) -> str:
+        """Returns the start of the paths of one process's files."""
+        return f"{self.path}/{os.urandom(12).hex()}"
+
+    def discard(self, paths: list[str]) -> None:
+        """Has these files and folders removed soon."""
+        if paths:
+            self._discarded.put(paths)
+
+    def _remove_discarded(self) -> None:
+        signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())
+        while True:
+            if self._discarded.empty():
+                time.sleep(GATHERING)
+            for path in self._discarded.get():
+                _remove(path)
+
+
+def _remove(path: str) -> None:
+    try:
+        os.unlink(path)
+    except IsADirectoryError:
+        remove_tree(path)
+    except OSError:
+        pass
