@@ -14,7 +14,7 @@ from proctor.execution.jobs import Job
 from proctor.execution.loop import Loop
 from proctor.execution.orphans import Orphans
 from proctor.execution.output import Output
-from proctor.execution.spawn import MissingProgram, Refusal, Spawner, Variables, encoded
+from proctor.execution.spawn import MissingProgram, Refusal, Spawner, Variables
 from proctor.execution.supervised import Services, Supervised
 from proctor.frameworks.environment import child_environment
 from proctor.launchers.base import wrapped
@@ -115,9 +115,10 @@ class Executor:
     def _launch(self, job: Job, command: Command, watcher: Watcher | None) -> None:
         _, spawner, orphans = self._services
         argv = watcher.argv if watcher else wrapped(command.launchers, command.argv)
-        env = _encoded_environment(command.env)
-        if watcher and watcher.env:
-            env = env | encoded({name: value or "" for name, value in watcher.env})
+        added = dict(watcher.env) if watcher else {}
+        env = _variables(command.env, tuple(added))
+        for name, value in added.items():
+            env.change(name, value or "")
         output = Output(self._folder, job)
         reader, writer = os.pipe()
         try:
@@ -164,8 +165,9 @@ class Executor:
 
 
 @lru_cache(maxsize=64)
-def _encoded_environment(changes: Environment) -> Variables:
-    return encoded(child_environment(changes))
+def _variables(changes: Environment, added: tuple[str, ...]) -> Variables:
+    """Returns the variables of a process, with room for the `added` ones."""
+    return Variables(child_environment(changes) | dict.fromkeys(added, ""))
 
 
 def _required_files(job: Job) -> list[str]:

@@ -3,6 +3,7 @@
 import os
 import select
 import signal
+import time
 from collections.abc import Callable
 
 Reader = Callable[[], int]
@@ -10,6 +11,7 @@ Reader = Callable[[], int]
 
 LARGE_READ = 16 << 10
 NAP = 0.002
+LONGEST_DELAY = 0.008
 
 
 class Loop:
@@ -24,11 +26,12 @@ class Loop:
         self._alarm.register(self._wakeup, select.POLLIN)
         self._poll.register(self._wakeup, select.EPOLLIN)
         self._is_flooded = False
+        self._last_reading = 0.0
         signal.set_wakeup_fd(sender, warn_on_full_buffer=False)
         signal.signal(signal.SIGCHLD, lambda *_: None)
 
     def watch(self, descriptor: int, reader: Reader, can_wait: bool = False) -> None:
-        """Calls `reader` for input: at once or, if that `can_wait`, within `NAP` seconds."""
+        """Calls `reader` for input: at once or, if that `can_wait`, a few milliseconds later."""
         self._readers[descriptor] = reader
         self._poll.register(descriptor, select.EPOLLIN)
         if can_wait:
@@ -45,8 +48,12 @@ class Loop:
         if ready and timeout > NAP and not self._is_flooded and self._unhurried.issuperset(ready):
             # Quick tests write a few bytes at a time and then exit. A turn for each piece would
             # cost more than they do.
-            self._alarm.poll(NAP * 1000)
-            ready = dict(self._poll.poll(0))
+            has_signal = self._alarm.poll(NAP * 1000)
+            now = time.monotonic()
+            if has_signal and now < self._last_reading + LONGEST_DELAY:
+                ready = {self._wakeup: select.EPOLLIN}
+            else:
+                ready, self._last_reading = dict(self._poll.poll(0)), now
         largest = 0
         for descriptor in ready:
             if descriptor == self._wakeup:

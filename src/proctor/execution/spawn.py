@@ -6,7 +6,7 @@ import os
 import resource
 import sys
 from collections.abc import Mapping, Sequence
-from functools import lru_cache
+from functools import cache, lru_cache
 from typing import Any
 
 from proctor.execution import caller
@@ -22,12 +22,18 @@ STRUCT_BYTES = 512
 
 _libc = ctypes.CDLL(None)
 
-Variables = dict[str, bytes]
-"""Each name with its NAME=VALUE, so that processes can share the work of encoding them."""
 
+class Variables:
+    """An environment as C takes it. That is slow to make, so processes share one."""
 
-def encoded(env: Mapping[str, str]) -> Variables:
-    return {name: os.fsencode(f"{name}={value}") for name, value in env.items()}
+    def __init__(self, env: Mapping[str, str]) -> None:
+        self.given = env
+        self.array = _c_strings([f"{name}={value}" for name, value in env.items()])
+        self._places = {name: place for place, name in enumerate(env)}
+
+    def change(self, name: str, value: str) -> None:
+        """Gives one of the variables another value, for the processes that start from now on."""
+        self.array[self._places[name]] = _c_string(f"{name}={value}")
 
 
 class Refusal(Exception):
@@ -43,7 +49,7 @@ class Spawner:
         self._home = os.open(".", os.O_PATH)
         self._null = os.open(os.devnull, os.O_RDONLY)
         self._share_stdin = share_stdin
-        self._own_paths = {os.fsencode(f"_={path}") for path in (sys.argv[0], sys.executable)}
+        self._own_paths = sys.argv[0], sys.executable
 
     def start(
         self,
@@ -55,9 +61,8 @@ class Spawner:
         group: int | None = 0,
     ) -> int:
         """Returns the new process's pid. A `group` of 0 is a new one, and None is ours."""
-        descriptors = {1: output, 2: output}
-        if not (command.inherits_stdin and self._share_stdin):
-            descriptors[0] = self._null
+        has_our_input = command.inherits_stdin and self._share_stdin
+        actions = _file_actions(output, None if has_our_input else self._null)
         # posix_spawn is the fastest way, and the child takes its folder and CPUs from us.
         own_cpus = os.sched_getaffinity(0) if cpus else ()
         try:
@@ -65,7 +70,7 @@ class Spawner:
                 _enter(command.cwd)
             if cpus:
                 os.sched_setaffinity(0, cpus)
-            return self._start(argv, env, descriptors, group)
+            return self._start(argv, env, actions, group)
         except (OSError, ValueError) as error:
             raise _refusal(argv[0], error) from None
         finally:
@@ -73,55 +78,46 @@ class Spawner:
             if cpus:
                 os.sched_setaffinity(0, own_cpus)
 
-    def _start(
-        self,
-        argv: Sequence[str],
-        env: Variables,
-        descriptors: Mapping[int, int],
-        group: int | None,
-    ) -> int:
+    def _start(self, argv: Sequence[str], env: Variables, actions: Any, group: int | None) -> int:
         program = argv[0]
         if "/" not in program:
-            search_path = os.fsdecode(env.get("PATH", os.defpath)).removeprefix("PATH=")
-            program = which(program, path=search_path) or program
-        if env.get("_") in self._own_paths:
-            # A shell sets it to the program that it starts.
-            env = env | encoded({"_": program})
+            program = which(program, path=env.given.get("PATH", os.defpath)) or program
+        if env.given.get("_") in self._own_paths:
+            env.change("_", program)  # A shell sets it to the program that it starts.
         try:
-            return _posix_spawn(program, argv, env, descriptors, group)
+            return _posix_spawn(program, argv, env, actions, group)
         except OSError as error:
             if error.errno != errno.ENOEXEC or not _is_script(program):
                 raise
         # CTest, through execvp, hands a script without a #! line to the shell.
-        return _posix_spawn("/bin/sh", ["/bin/sh", program, *argv[1:]], env, descriptors, group)
+        return _posix_spawn("/bin/sh", ["/bin/sh", program, *argv[1:]], env, actions, group)
 
 
 def _posix_spawn(
-    program: str,
-    argv: Sequence[str],
-    env: Variables,
-    descriptors: Mapping[int, int],
-    group: int | None,
+    program: str, argv: Sequence[str], env: Variables, actions: Any, group: int | None
 ) -> int:
     """Calls the C function, since `os.posix_spawn` leaves glibc's own two signals ignored."""
-    arguments = _c_strings([os.fsencode(word) for word in argv])
-    variables = _c_strings(list(env.values()))
-    attributes = _attributes(group)
-    actions, pid = ctypes.create_string_buffer(STRUCT_BYTES), ctypes.c_int()
-    _libc.posix_spawn_file_actions_init(actions)
-    own_limit = resource.getrlimit(resource.RLIMIT_NOFILE)
+    path, arguments, attributes = _c_string(program), _c_strings(argv), _attributes(group)
+    pid = ctypes.c_int()
+    own_limit = resource.prlimit(0, resource.RLIMIT_NOFILE, caller.FILE_LIMIT)
     try:
-        for theirs, ours in descriptors.items():
-            _check(_libc.posix_spawn_file_actions_adddup2(actions, ours, theirs))
-        resource.setrlimit(resource.RLIMIT_NOFILE, caller.FILE_LIMIT)
-        path = os.fsencode(program)
         _check(
-            _libc.posix_spawn(ctypes.byref(pid), path, actions, attributes, arguments, variables)
+            _libc.posix_spawn(ctypes.byref(pid), path, actions, attributes, arguments, env.array)
         )
     finally:
-        resource.setrlimit(resource.RLIMIT_NOFILE, own_limit)
-        _libc.posix_spawn_file_actions_destroy(actions)
+        resource.prlimit(0, resource.RLIMIT_NOFILE, own_limit)
     return pid.value
+
+
+@cache
+def _file_actions(output: int, stdin: int | None) -> Any:
+    """Returns a posix_spawn_file_actions_t that gives the process these descriptors."""
+    actions = ctypes.create_string_buffer(STRUCT_BYTES)
+    _libc.posix_spawn_file_actions_init(actions)
+    for ours, theirs in (output, 1), (output, 2), (stdin, 0):
+        if ours is not None:
+            _check(_libc.posix_spawn_file_actions_adddup2(actions, ours, theirs))
+    return actions
 
 
 @lru_cache(maxsize=1024)
@@ -138,11 +134,15 @@ def _attributes(group: int | None) -> Any:
     return attributes
 
 
-def _c_strings(strings: list[bytes]) -> Any:
-    """Returns a C array of the strings that ends with a null pointer."""
-    if b"\0" in b"".join(strings):
+def _c_strings(texts: Sequence[str]) -> Any:
+    """Returns a C array of the texts that ends with a null pointer."""
+    return (ctypes.c_char_p * (len(texts) + 1))(*map(_c_string, texts))
+
+
+def _c_string(text: str) -> bytes:
+    if "\0" in text:
         raise ValueError("embedded null byte")
-    return (ctypes.c_char_p * (len(strings) + 1))(*strings)
+    return os.fsencode(text)
 
 
 def _check(error: int) -> None:

@@ -5,7 +5,7 @@ import signal
 from typing import IO
 
 from proctor.evidence import debuggers
-from proctor.execution.spawn import Refusal, Spawner, encoded
+from proctor.execution.spawn import Refusal, Spawner, Variables
 from proctor.model.command import Command
 from proctor.support import processes, scratch, tools
 
@@ -55,7 +55,7 @@ class StackDump:
         if processes.read(pid, "comm").strip() in MPI_PLUMBING:
             return
         argv = (*self._debugger, str(pid))
-        env = encoded(tools.without_sanitizers(os.environ) | {"DEBUGINFOD_URLS": ""})
+        env = Variables(tools.without_sanitizers(os.environ) | {"DEBUGINFOD_URLS": ""})
         try:
             file = scratch.unnamed_file()  # It is closed in `text`.
             self._files.append((f"process {pid}: {processes.command_line(pid)}", file))

@@ -22,11 +22,17 @@ _children_files: dict[int, int] = {}
 
 def read(pid: int, name: str) -> bytes:
     """Returns a file of /proc, or nothing if the process has gone."""
+    content = b""
     try:
-        with open(f"/proc/{pid}/{name}", "rb", buffering=0) as file:
-            return file.readall()
+        descriptor = os.open(f"/proc/{pid}/{name}", os.O_RDONLY)
+        try:
+            while more := os.read(descriptor, 1 << 14):  # `open` would double the system calls.
+                content += more
+        finally:
+            os.close(descriptor)
     except OSError:
         return b""
+    return content
 
 
 def children(pid: int) -> list[int]:
