@@ -122,9 +122,7 @@ class MpiAttempt:
         python = [*launch.PYTHON, str(self._folder / shipping.SCRIPT)]
         for number, rank in self._shell_ranks.items():
             if pid := rank.program():
-                with suppress(OSError):
-                    argv = [*python, str(number), str(pid)]
-                    rank.adopt(os.posix_spawn(argv[0], argv, os.environ))
+                rank.start_helper([*python, str(number), str(pid)])
 
     def stacks(self, ranks: Iterable[int]) -> dict[int, list[tuple[str, bytes]]]:
         """Returns what `debuggers.save_stacks` has saved so far of these ranks."""

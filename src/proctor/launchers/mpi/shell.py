@@ -11,6 +11,7 @@ import shlex
 import signal
 import time
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
@@ -114,10 +115,12 @@ class ShellRank:
         below = processes.with_descendants(processes.children(self._shell))
         return next((pid for pid in below if not processes.is_mere_fork(pid)), None)
 
-    def adopt(self, child: int) -> None:
-        """Has a child of ours end with this rank."""
+    def start_helper(self, argv: list[str]) -> None:
+        """Starts a process that ends with this rank, and that Ctrl-C does not reach."""
         _, hard = resource.getrlimit(RLIMIT_LOCKS)
-        resource.prlimit(child, RLIMIT_LOCKS, (FIRST_MARK + self._shell, hard))
+        with suppress(OSError):
+            helper = os.posix_spawn(argv[0], argv, os.environ, setpgroup=0)
+            resource.prlimit(helper, RLIMIT_LOCKS, (FIRST_MARK + self._shell, hard))
 
     def _check_library(self) -> None:
         if self._library is None and (program := self.program()):
