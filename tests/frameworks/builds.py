@@ -1,14 +1,13 @@
 """The puppets of Catch2, doctest and Boost.Test, in Debian's versions and conda-forge's newest."""
 
 import os
-import zlib
 from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import quote
 
 import pytest
 
-from harness import CACHE, PROGRAMS, compile_program
+from harness import CACHE, compile_program
 
 
 class Build(NamedTuple):
@@ -38,8 +37,7 @@ class Build(NamedTuple):
         return f"-L{self.prefix}/lib", f"-Wl,-rpath,{self.prefix}/lib"
 
     def program(self):
-        # Only the flags and the source itself tell `compile_program` that something has changed.
-        flags = ["-std=c++17", f"-DSCRIPT={zlib.crc32((PROGRAMS / 'script.h').read_bytes())}"]
+        flags = ["-std=c++17"]
         if self.environment:
             flags.append(f"-I{self.prefix}/include")
         if self.framework == "boost":

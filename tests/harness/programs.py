@@ -2,6 +2,7 @@
 
 import fcntl
 import hashlib
+import re
 import shutil
 import subprocess
 from dataclasses import dataclass
@@ -16,7 +17,7 @@ CACHE = ROOT / ".cache"
 def compile_program(source, *flags, compiler="g++", libraries=("-lgtest", "-pthread")):
     """Compile a file of tests/programs once, however many test processes ask for it."""
     source = PROGRAMS / source
-    recipe = repr((source.read_bytes(), flags, compiler, libraries)).encode()
+    recipe = repr((_with_headers(source), flags, compiler, libraries)).encode()
     program = CACHE / "programs" / hashlib.sha256(recipe).hexdigest()[:16] / source.stem
     program.parent.mkdir(parents=True, exist_ok=True)
     with open(program.parent / "lock", "w") as lock:
@@ -26,6 +27,13 @@ def compile_program(source, *flags, compiler="g++", libraries=("-lgtest", "-pthr
             subprocess.run([compiler, *flags, source, "-o", unfinished, *libraries], check=True)
             unfinished.rename(program)
     return program
+
+
+def _with_headers(source):
+    """Returns the text of a source, and of the headers that it includes from its own folder."""
+    text = source.read_text()
+    headers = re.findall(r'^#include "(.*)"', text, re.MULTILINE)
+    return text + "".join(_with_headers(source.parent / header) for header in headers)
 
 
 def script(path, text):

@@ -19,7 +19,6 @@
 //   coin=SEED (half of this place's runs), if_descriptors (one above 2 is open)
 //
 // Each case that runs appends "name pid devices" to "<program>.ledger".
-#include <fcntl.h>
 #include <gtest/gtest.h>
 #include <signal.h>
 #include <sys/resource.h>
@@ -38,35 +37,16 @@
 #include <tuple>
 #include <vector>
 
+#include "steps.h"
+
 namespace {
+
+using namespace puppet;
 
 std::string program;
 std::vector<std::string> arguments;
 std::map<std::string, std::vector<std::string>> script;
 std::set<std::string> marks;
-
-void append(const std::string& path, const std::string& text) {
-  const int file = open(path.c_str(), O_WRONLY | O_CREAT | O_APPEND, 0644);
-  dprintf(file, "%s", text.c_str());
-  close(file);
-}
-
-long count_run(const std::string& place) {
-  const std::string path = program + ".runs." + std::to_string(std::hash<std::string>()(place));
-  append(path, "x");
-  struct stat status;
-  stat(path.c_str(), &status);
-  return status.st_size;
-}
-
-void leave_daemon(const std::string& pid_file) {
-  const pid_t child = fork();
-  if (child == 0) {
-    setsid();
-    execlp("sleep", "sleep", "600", nullptr);
-  }
-  append(pid_file, std::to_string(child) + "\n");
-}
 
 std::string spaced(std::string text) {
   for (char& letter : text)
@@ -129,19 +109,8 @@ void lose(const std::string& what) {
 
 bool toss(const std::string& place, long seed) {
   std::mt19937 coin(seed);
-  coin.discard(count_run(place));
+  coin.discard(count_run(program, place));
   return coin() % 2;
-}
-
-bool has_extra_descriptor() {
-  for (int file = 3; file < 64; ++file) {
-    char target[4096] = "";
-    const std::string link = "/proc/self/fd/" + std::to_string(file);
-    if (readlink(link.c_str(), target, sizeof target - 1) < 0) continue;
-    // CTest leaves its own log open.
-    if (std::string(target).find("/Testing/Temporary/") == std::string::npos) return true;
-  }
-  return false;
 }
 
 void perform(const std::string& place) {
@@ -150,7 +119,7 @@ void perform(const std::string& place) {
     const std::string value = verb == step ? "" : step.substr(verb.size() + 1);
     if (verb == "if" && !marks.count(value)) return;
     if (verb == "unless" && marks.count(value)) return;
-    if (verb == "first" && count_run(place) > std::stol(value)) return;
+    if (verb == "first" && count_run(program, place) > std::stol(value)) return;
     if (verb == "rank" && rank() != value) return;
     if (verb == "coin" && !toss(place, std::stol(value))) return;
     if (verb == "if_descriptors" && !has_extra_descriptor()) return;
@@ -197,11 +166,7 @@ class Case : public testing::Test {
   static void SetUpTestSuite() { perform("@setup:" + current_suite()); }
   static void TearDownTestSuite() { perform("@teardown:" + current_suite()); }
   void TestBody() override {
-    const char* devices = getenv("ROCR_VISIBLE_DEVICES");
-    if (!devices) devices = getenv("HIP_VISIBLE_DEVICES");
-    if (!devices) devices = getenv("CUDA_VISIBLE_DEVICES");
-    append(program + ".ledger", name_ + " " + std::to_string(getpid()) + " " +
-                                    (devices && *devices ? devices : "-") + "\n");
+    note_in_ledger(program, name_);
     perform(name_);
   }
 

@@ -14,9 +14,7 @@
 //   deaf (passes on only its first argument), shift (keeps that one to itself),
 //   idle (tells doctest to run nothing)
 #pragma once
-#include <fcntl.h>
 #include <signal.h>
-#include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -28,6 +26,8 @@
 #include <stdexcept>
 #include <string>
 #include <vector>
+
+#include "steps.h"
 
 namespace puppet {
 
@@ -60,43 +60,9 @@ inline std::string spaced(std::string text) {
   return decoded(text);
 }
 
-inline void append(const std::string& path, const std::string& text) {
-  const int file = open(path.c_str(), O_WRONLY | O_CREAT | O_APPEND, 0644);
-  dprintf(file, "%s", text.c_str());
-  close(file);
-}
-
-inline long count_run(const std::string& place) {
-  const std::string path = program + ".runs." + std::to_string(std::hash<std::string>()(place));
-  append(path, "x");
-  struct stat status;
-  stat(path.c_str(), &status);
-  return status.st_size;
-}
-
-inline void leave_daemon(const std::string& pid_file) {
-  const pid_t child = fork();
-  if (child == 0) {
-    setsid();
-    execlp("sleep", "sleep", "600", nullptr);
-  }
-  append(pid_file, std::to_string(child) + "\n");
-}
-
 inline void print(const std::string& text) {
   fwrite(text.data(), 1, text.size(), stdout);
   fflush(stdout);
-}
-
-inline bool has_extra_descriptor() {
-  for (int file = 3; file < 64; ++file) {
-    char target[4096] = "";
-    const std::string link = "/proc/self/fd/" + std::to_string(file);
-    if (readlink(link.c_str(), target, sizeof target - 1) < 0) continue;
-    // CTest leaves its own log open.
-    if (std::string(target).find("/Testing/Temporary/") == std::string::npos) return true;
-  }
-  return false;
 }
 
 inline bool can_capture_output() {
@@ -118,7 +84,7 @@ inline void perform(const std::string& place) {
     const std::string value = verb == step ? "" : step.substr(verb.size() + 1);
     if (verb == "if" && !marks.count(value)) return;
     if (verb == "unless" && marks.count(value)) return;
-    if (verb == "first" && count_run(place) > std::stol(value)) return;
+    if (verb == "first" && count_run(program, place) > std::stol(value)) return;
     if (verb == "rank" && value != getenv("PMI_RANK")) return;
     if (verb == "if_descriptors" && !has_extra_descriptor()) return;
     if (verb == "if_redirected" && can_capture_output()) return;
@@ -151,11 +117,7 @@ inline void perform(const std::string& place) {
 }
 
 inline void run(const Case& one) {
-  const char* devices = getenv("ROCR_VISIBLE_DEVICES");
-  if (!devices) devices = getenv("HIP_VISIBLE_DEVICES");
-  if (!devices) devices = getenv("CUDA_VISIBLE_DEVICES");
-  append(program + ".ledger", one.place + " " + std::to_string(getpid()) + " " +
-                                  (devices && *devices ? devices : "-") + "\n");
+  note_in_ledger(program, one.place);
   perform(one.place);
 }
 
