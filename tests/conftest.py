@@ -1,7 +1,13 @@
+import gc
+import sys
+
 import pytest
 from hypothesis import HealthCheck, settings
 
 from harness import Proctor, Puppet
+
+# Each worker collects all tests, and should read what another has compiled.
+sys.dont_write_bytecode = False
 
 settings.register_profile(
     "seeded",
@@ -14,7 +20,7 @@ settings.load_profile("seeded")
 
 # Long files that would otherwise start late, and leave cores idle at the end of a parallel run.
 FIRST = (
-    "tests/tuning/test_traps.py",
+    "tests/tuning/traps/",
     "tests/slurm/test_losses.py",
     "tests/slurm/test_allocation.py",
     "tests/test_manual.py",
@@ -25,6 +31,17 @@ FIRST = (
 
 def pytest_collection_modifyitems(items):
     items.sort(key=lambda item: not item.nodeid.startswith(FIRST))
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_collection():
+    """Spares the garbage collector its passes over modules and tests, which all stay."""
+    gc.disable()
+    try:
+        return (yield)
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 def pytest_addoption(parser):
