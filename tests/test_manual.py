@@ -84,11 +84,15 @@ def test_the_worked_batch_goes_as_shown(clone):
         follow(step, clone / enter.command.removeprefix("cd "))
 
 
-def test_the_readmes_commands_work_on_the_quickstart(clone):
+def test_the_quickstart_passes_in_few_batches_and_the_readmes_commands_work_on_it(proctor, clone):
     # Installing needs root and a network, so the script is followed from its first build step.
     script = (ROOT / "scripts" / "quickstart").read_text()
     follow(Step(script[script.index("cmake -S") :].replace(".venv/bin/", "")), clone)
     folder = clone / "examples" / "quickstart"
+    batched = proctor.run("-j2", "--batch", "--state-dir", clone / "batched", cwd=folder)
+    assert batched.code == 0
+    assert batched.report["summary"]["passed"] > 200
+    assert len(batched.report["processes"]) < 20
     (folder / "build" / "unit_tests").symlink_to("scan_test")
 
     for step in steps_of("README.md"):

@@ -1,8 +1,4 @@
-import subprocess
-
 import pytest
-
-from harness import ROOT, clean_environment
 
 
 def test_help_has_the_commands_and_examples(proctor):
@@ -43,12 +39,3 @@ def test_the_state_folder_comes_from_a_flag_before_a_variable(proctor, puppet, t
         "by-flag" in proctor.run(binary, "--state-dir", "by-flag", env=env).report["run"]["folder"]
     )
     assert not (tmp_path / ".proctor").exists()
-
-
-def test_the_quick_start_example_passes(proctor, tmp_path):
-    for step in ["-S", ROOT / "examples" / "quickstart", "-B", "build"], ["--build", "build"]:
-        subprocess.run(["cmake", *step], cwd=tmp_path, env=clean_environment(), check=True)
-    run = proctor.run("-j2", "--batch")
-    assert run.code == 0
-    assert run.report["summary"]["passed"] > 200
-    assert len(run.report["processes"]) < 20

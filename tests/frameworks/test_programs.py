@@ -8,7 +8,7 @@ from frameworks.builds import ODD_NAMES, only, place
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from harness import Puppet
+from harness import Puppet, compile_program
 from proctor.evidence import placeholders
 from proctor.evidence.collected import CollectedFiles
 from proctor.frameworks.registry import framework, recognise
@@ -189,22 +189,18 @@ def test_a_stripped_program_is_recognised(build, tmp_path):
 
 
 @only("catch2-debian", "doctest-debian")
-def test_a_program_whose_framework_is_in_a_library_is_recognised(tmp_path, build):
+def test_a_program_whose_framework_is_in_a_library_is_recognised(build):
     header = "doctest/doctest.h" if build.is_doctest else "catch2/catch.hpp"
-    source = f'#include <{header}>\nTEST_CASE("a") {{}}\nint main() {{}}\n'
     link = "-s", "-rdynamic", "-Wl,--unresolved-symbols=ignore-all", "-shared", "-fPIC"
-    argv = ["g++", "-xc++", "-", f"-I{build.prefix}/include", *link, "-o", tmp_path / "cases"]
-    subprocess.run(argv, input=source, text=True, check=True)
-    assert recognise(str(tmp_path / "cases")) == build.framework
+    flags = f"-DHEADER=<{header}>", f"-I{build.prefix}/include", *link
+    assert (
+        recognise(str(compile_program("only_cases.cpp", *flags, libraries=()))) == build.framework
+    )
 
 
-def test_cases_decide_between_two_frameworks(tmp_path):
-    mocks = "#include <gtest/gtest.h>\nint main() { testing::InitGoogleTest(); }\n"
-    mocks += 'const char* linked = "doctest version is \\"";\n'
-    for name, source in ("doctest", mocks), ("gtest", mocks + "TEST(A, b) {}"):
-        argv = ["g++", "-xc++", "-", "-s", "-o", tmp_path / name, "-lgtest"]
-        subprocess.run(argv, input=source, text=True, check=True)
-        assert recognise(str(tmp_path / name)) == name
+def test_cases_decide_between_two_frameworks():
+    for name, flags in ("doctest", ()), ("gtest", ("-DWITH_A_CASE",)):
+        assert recognise(str(compile_program("two_frameworks.cpp", "-s", *flags))) == name
 
 
 @only("doctest-debian")
