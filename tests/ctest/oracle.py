@@ -68,9 +68,14 @@ class CTest:
         """Makes proctor list with this ctest."""
         return {"PATH": f"{self.folder}:{os.environ['PATH']}"}
 
+    def binary(self, program):
+        """Returns the path of a program, past PyPI's script, which is slow and sets LC_CTYPE."""
+        inside = self.folder.parent.glob(f"lib/python3*/site-packages/cmake/data/bin/{program}")
+        return next(inside, self.folder / program)
+
     def call(self, program, *args, cwd=None, env=None):
         return subprocess.run(
-            [self.folder / program, *map(str, args)],
+            [self.binary(program), *map(str, args)],
             cwd=cwd,
             env=clean_environment(**self.env | (env or {})),
             stdin=subprocess.DEVNULL,

@@ -10,6 +10,7 @@ from xml.etree import ElementTree
 from ctest.oracle import SYSTEM
 
 from harness import ROOT, clean_environment
+from harness.forking import ForkedProcess
 
 
 @dataclass
@@ -28,9 +29,15 @@ class StandIn:
         return cls(path)
 
     def __call__(self, *args, cwd, ctest=SYSTEM, env=None):
-        finished = call(self.path, *args, cwd=cwd, env=ctest.env | (env or {}))
-        assert "Traceback (most recent call last)" not in finished.stderr, finished.stderr
-        return finished
+        """Runs the script in a fork, as `Proctor` does. Its clients in test_clients.py exec it."""
+        arguments, environment = [*map(str, args)], clean_environment(**ctest.env | (env or {}))
+        process = ForkedProcess(arguments, cwd, environment, script=str(self.path))
+        try:
+            stdout, stderr = process.communicate(timeout=200)
+        finally:
+            process.kill()
+        assert "Traceback (most recent call last)" not in stderr, stderr
+        return subprocess.CompletedProcess(arguments, process.returncode, stdout, stderr)
 
 
 def call(*argv, cwd, env=None):

@@ -135,12 +135,6 @@ def start_state(command, folder, has_terminal, **variables):
     return set(take_lines(folder / "seen"))
 
 
-def real_ctest(pair):
-    """PyPI's `ctest` is a Python script, which sets LC_CTYPE itself."""
-    inside = pair.ctest.folder.parent.glob("lib/python3*/site-packages/cmake/data/bin/ctest")
-    return next(inside, pair.ctest.folder / "ctest")
-
-
 @pytest.mark.parametrize(
     ("jobs", "has_terminal", "variables"),
     [("-j1", True, {}), ("-j20", False, {"LC_CTYPE": "C"}), ("-j1", False, {"LC_CTYPE": "C.utf8"})],
@@ -148,7 +142,7 @@ def real_ctest(pair):
 def test_a_test_starts_as_under_ctest(pair, tree, jobs, has_terminal, variables):
     program = compile_program("start_state.c", compiler="gcc", libraries=())
     folder = tree(entry("state", program, "argument", WORKING_DIRECTORY=".."))
-    theirs = start_state([real_ctest(pair), jobs], folder, has_terminal, **variables)
+    theirs = start_state([pair.ctest.binary("ctest"), jobs], folder, has_terminal, **variables)
     ours = start_state([*PROCTOR, "run", ".", jobs], folder, has_terminal, **variables)
     assert ours == theirs
     assert {"descriptor 9 /etc/passwd", f"in the foreground {has_terminal:d}"} <= ours

@@ -52,7 +52,7 @@ def test_each_status_reads_as_under_ctest(stand_in, tree, version):
     ctest, folder = VERSIONS[version], tree(*EVERY_STATUS)
     tree(shell("nested"), name="tree/below")
     flags = "-T", "test", "--no-compress-output"
-    theirs = call(ctest.folder / "ctest", *flags, cwd=folder)
+    theirs = call(ctest.binary("ctest"), *flags, cwd=folder)
     expected = {name: facts(test) for name, test in reported(folder).items()}
     shutil.rmtree(folder / "Testing")
 

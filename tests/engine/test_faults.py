@@ -173,11 +173,11 @@ def test_a_stranger_cannot_forge_events(proctor, puppet, tree, line, status, use
         *(f"add_test({name} {binary} --gtest_filter={name})" for name in ("A.a", "A.b")),
         "set_tests_properties(A.a A.b PROPERTIES RESOURCE_LOCK one_batch)",
     )
-    process = proctor.start_run(folder, "-j2", "--batch")
+    process = proctor.start_run(folder, "-j2", "--batch", real=False)
     wait_until(lambda: pid_file.exists() and pid_file.read_text().endswith("\n"))
     command = Path(f"/proc/{pid_file.read_text().split()[0]}/environ").read_text()
     port = int(re.search(r"STREAM_RESULT_TO=127\.0\.0\.1:(\d+)", command)[1])
-    forger = [*user, "/usr/bin/python3", "-c", FORGER, str(port), FORGED, manner]
+    forger = [*user, "/usr/bin/python3", "-IS", "-c", FORGER, str(port), FORGED, manner]
     with subprocess.Popen(forger, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as stranger:
         assert stranger.stdout.readline() == b"sent\n"
         gate.touch()

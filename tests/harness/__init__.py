@@ -3,7 +3,16 @@
 from harness.command import PROCTOR, Proctor, Run
 from harness.environment import FOREIGN_PREFIXES, clean_environment
 from harness.processes import AS_ROOT, ROOMY_LIMIT, is_alive, pids_in, wait_for_pids, wait_until
-from harness.programs import CACHE, PROGRAMS, ROOT, Puppet, Ran, compile_program, script
+from harness.programs import (
+    CACHE,
+    PROGRAMS,
+    ROOT,
+    Puppet,
+    Ran,
+    compile_program,
+    gtest_puppet,
+    script,
+)
 from harness.suites import cases, divided, generic_config, one_case_entries
 
 __all__ = [
@@ -23,6 +32,7 @@ __all__ = [
     "compile_program",
     "divided",
     "generic_config",
+    "gtest_puppet",
     "is_alive",
     "one_case_entries",
     "pids_in",

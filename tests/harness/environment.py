@@ -19,4 +19,6 @@ def clean_environment(**changes):
     kept.pop("PYTHONDONTWRITEBYTECODE", None)
     # A crash's rerun under gdb takes a second, and would show in the ledgers.
     kept["PROCTOR_NO_STACKS"] = "1"
+    # MPI's survey of the machine's devices would take half of each launch.
+    kept["HWLOC_COMPONENTS"] = "-pci,-linuxio,-x86,-gl,-opencl"
     return {name: str(value) for name, value in (kept | changes).items() if value is not None}

@@ -1,7 +1,7 @@
 """Loads proctor once, then forks for each call that `forking.py` sends over a socket.
 
-A call is JSON with `arguments`, `folder` and `environment`, and the descriptors of its output.
-The server answers with the child's pid, and later with its exit code.
+A call is JSON with `script`, `arguments`, `folder` and `environment`, and the descriptors of its
+output. The server answers with the child's pid, and later with its exit code.
 """
 
 import contextlib
@@ -65,10 +65,15 @@ def become_proctor(call, descriptors):
         os.close(descriptor)
     os.chdir(call["folder"])
     replace_environment(call["environment"])
-    sys.path[0] = os.getcwd()
     sys.argv[1:] = call["arguments"]
-    sys.orig_argv[1:] = ["-m", "proctor", *call["arguments"]]
-    runpy.run_module("proctor", run_name="__main__", alter_sys=True)
+    if script := call["script"]:
+        sys.path[0] = os.path.dirname(script)
+        sys.orig_argv[1:] = [script, *call["arguments"]]
+        runpy.run_path(script, run_name="__main__")
+    else:
+        sys.path[0] = os.getcwd()
+        sys.orig_argv[1:] = ["-m", "proctor", *call["arguments"]]
+        runpy.run_module("proctor", run_name="__main__", alter_sys=True)
 
 
 if __name__ == "__main__":

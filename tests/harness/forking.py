@@ -21,21 +21,31 @@ ROOM = 1 << 15
 
 
 def start_up_variables(environment):
-    return {name: text for name, text in environment.items() if name.startswith(START_UP_PREFIXES)}
+    return frozenset(item for item in environment.items() if item[0].startswith(START_UP_PREFIXES))
 
 
-SERVER_VARIABLES = start_up_variables(clean_environment())
+_idle_servers = {}
+"""By the start-up variables that they have."""
+
+
+def fork_also_with(**variables):
+    """Gives calls with these start-up variables servers of their own, which pays for many calls."""
+    _idle_servers.setdefault(start_up_variables(clean_environment(**variables)), deque())
+
+
+fork_also_with()
 
 
 def can_fork(arguments, environment):
     fits = len(json.dumps([arguments, environment])) < ROOM
-    return fits and start_up_variables(environment) == SERVER_VARIABLES
+    return fits and start_up_variables(environment) in _idle_servers
 
 
 class Server:
     """A running fork_server.py. It serves one call at a time, and ends with this process."""
 
-    def __init__(self):
+    def __init__(self, variables):
+        self.variables = variables
         self.connection, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
         with theirs:
             # It gets no folder or variables of use, so a module that reads them on import is found
@@ -43,7 +53,7 @@ class Server:
             self._process = subprocess.Popen(
                 [sys.executable, Path(__file__).with_name("fork_server.py"), str(theirs.fileno())],
                 cwd="/",
-                env=SERVER_VARIABLES | {"ROOM_FOR_VARIABLES": "." * ROOM},
+                env=dict(variables) | {"ROOM_FOR_VARIABLES": "." * ROOM},
                 stdin=subprocess.DEVNULL,
                 stdout=subprocess.PIPE,
                 stderr=subprocess.PIPE,
@@ -56,22 +66,26 @@ class Server:
         return int(message)
 
 
-# Two take turns, so that consecutive calls hash strings differently, as two real starts do.
-_idle_servers = deque()
-
-
-def _take_server():
-    return _idle_servers.popleft() if len(_idle_servers) >= 2 else Server()
+def _take_server(variables):
+    # Two take turns, so that consecutive calls hash strings differently, as two real starts do.
+    idle = _idle_servers[variables]
+    return idle.popleft() if len(idle) >= 2 else Server(variables)
 
 
 class ForkedProcess:
     """A call of proctor, with the part of `subprocess.Popen` that waits for it and signals it."""
 
-    def __init__(self, arguments, folder, environment):
+    def __init__(self, arguments, folder, environment, script=None):
+        """It runs `python -m proctor`, or else the Python script with this path."""
         self.returncode = None
         self._arguments = arguments
-        self._server = _take_server()
-        call = {"arguments": arguments, "folder": os.fspath(folder), "environment": environment}
+        self._server = _take_server(start_up_variables(environment))
+        call = {
+            "script": script,
+            "arguments": arguments,
+            "folder": os.fspath(folder),
+            "environment": environment,
+        }
         self._readers, writers = zip(os.pipe(), os.pipe(), strict=True)
         socket.send_fds(self._server.connection, [json.dumps(call).encode()], writers)
         for writer in writers:
@@ -96,7 +110,7 @@ class ForkedProcess:
                     else:
                         selector.unregister(key.fd)
                         os.close(key.fd)
-        _idle_servers.append(self._server)
+        _idle_servers[self._server.variables].append(self._server)
         return [_as_text(output.getvalue()) for output in outputs.values()]
 
     def send_signal(self, number):

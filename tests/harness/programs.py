@@ -36,6 +36,11 @@ def _with_headers(source):
     return text + "".join(_with_headers(source.parent / header) for header in headers)
 
 
+def gtest_puppet():
+    # Loading libstdc++ would be a third of each of its thousands of starts.
+    return compile_program("puppet.cpp", "-static-libstdc++", "-static-libgcc", "-Wl,--gc-sections")
+
+
 def script(path, text):
     """Writes an executable script, for `sh` unless the text names another interpreter."""
     path.parent.mkdir(parents=True, exist_ok=True)
@@ -59,7 +64,7 @@ class Puppet:
     @classmethod
     def create(cls, path, script, program=None):
         path.parent.mkdir(parents=True, exist_ok=True)
-        shutil.copy(program or compile_program("puppet.cpp"), path)
+        shutil.copy(program or gtest_puppet(), path)
         puppet = cls(path)
         puppet.rewrite(script)
         return puppet

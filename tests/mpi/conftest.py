@@ -8,7 +8,15 @@ from pathlib import Path
 
 import pytest
 
-from harness import CACHE, PROGRAMS, compile_program, generic_config, is_alive, wait_until
+from harness import (
+    CACHE,
+    PROGRAMS,
+    clean_environment,
+    compile_program,
+    generic_config,
+    is_alive,
+    wait_until,
+)
 
 LOOPBACK = {
     "OMPI_MCA_btl": "self,tcp",
@@ -89,7 +97,7 @@ class Cluster:
     def __init__(self, suite, socket):
         self.socket = socket
         agent = socket.with_name("rsh")
-        call = [sys.executable, str(PROGRAMS / "fake_rsh.py"), "call", str(socket)]
+        call = [sys.executable, "-IS", str(PROGRAMS / "fake_rsh.py"), "call", str(socket)]
         agent.write_text(f'#!/bin/sh\nexec {shlex.join(call)} "$@"\n')
         agent.chmod(0o755)
         hostfile = suite.proctor.folder / "hosts"
@@ -129,6 +137,7 @@ def cluster(suite):
     with tempfile.TemporaryDirectory() as folder:
         socket = Path(folder, "socket")
         serve = [sys.executable, PROGRAMS / "fake_rsh.py", "serve", socket]
-        with subprocess.Popen(serve, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as daemon:
+        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+        with subprocess.Popen(serve, env=clean_environment(), **pipes) as daemon:
             assert daemon.stdout.readline() == b"ready\n"
             yield Cluster(suite, socket)

@@ -23,6 +23,7 @@ from pathlib import Path
 # Each host's user namespace makes us root, which Open MPI 5's daemon would refuse.
 LOGIN = {
     "PATH": os.environ["PATH"],
+    "HWLOC_COMPONENTS": os.environ.get("HWLOC_COMPONENTS", ""),
     "PRTE_ALLOW_RUN_AS_ROOT": "1",
     "PRTE_ALLOW_RUN_AS_ROOT_CONFIRM": "1",
 }

@@ -16,7 +16,8 @@ def browser():
     program = next(filter(None, map(shutil.which, names)), None)
     assert program, "install chromium-headless-shell or chromium"
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=program)
+        # Or it would draw through an emulated GPU, which costs more than drawing directly.
+        yield playwright.chromium.launch(executable_path=program, args=["--disable-gpu"])
 
 
 @pytest.fixture

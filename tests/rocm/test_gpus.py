@@ -7,6 +7,7 @@ from collections import Counter
 import pytest
 
 from harness import compile_program, script
+from harness.forking import fork_also_with
 from proctor.cli import doctor
 from proctor.settings.parts import resolve
 from proctor.support import gpu_drivers, gpus
@@ -35,17 +36,23 @@ def make_topology(folder, cards):
     return folder
 
 
+@pytest.fixture(scope="module")
+def nvml_folder(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("nvml")
+    library = compile_program("nvml.c", "-shared", "-fPIC", compiler="gcc", libraries=())
+    (folder / "libnvidia-ml.so.1").symlink_to(library)
+    fork_also_with(LD_LIBRARY_PATH=folder)
+    return folder
+
+
 @pytest.fixture
-def machine(tmp_path):
+def machine(tmp_path, nvml_folder):
     """The variables that give proctor these devices; programs/nvml.c explains `nvidia`."""
 
     def variables(amd=0, nvidia=None):
-        (tmp_path / "lib").mkdir()
-        library = compile_program("nvml.c", "-shared", "-fPIC", compiler="gcc", libraries=())
-        (tmp_path / "lib/libnvidia-ml.so.1").symlink_to(library)
         return {
             "HSA_MODEL_TOPOLOGY": make_topology(tmp_path / "topology", amd),
-            "LD_LIBRARY_PATH": tmp_path / "lib",
+            "LD_LIBRARY_PATH": nvml_folder,
             "NVML_DEVICES": nvidia,
         }
 

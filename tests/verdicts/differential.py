@@ -25,7 +25,7 @@ from verdicts import oracles
 from verdicts.draws import LEAKED, Draw
 
 import proctor
-from harness import Puppet, clean_environment, compile_program
+from harness import Puppet, clean_environment, gtest_puppet
 from proctor.cli.main import main
 
 UNNEEDED = ("__main__", "rocfft", "slurm", "coverage", "checking", "bisect", "doctor", "page")
@@ -120,7 +120,7 @@ def prepare():
             import_module(module.name)
     builds = {build.framework: build for build in reversed((BUILDS | BOOST_BUILDS).values())}
     programs = {name: build.program() for name, build in builds.items()}
-    return programs | {"gtest": compile_program("puppet.cpp")}
+    return programs | {"gtest": gtest_puppet()}
 
 
 def try_seeds(seeds):
