@@ -2,6 +2,7 @@
 
 from importlib import import_module
 from pathlib import Path
+from threading import Thread
 
 from proctor.cli import loading
 from proctor.cli.ctest import modes
@@ -109,12 +110,21 @@ def _run(targets: list[Target], settings: Settings) -> int:
         folders.clear(folder)
     # At once, lest a --resume after an early kill take up an older run.
     folders.remember(state_dir, folder, [keys.selection])
+    # Removing an old run's logs waits for the disk, so it goes on beside the tests.
+    pruning = Thread(target=folders.prune, args=[state_dir.absolute()])
+
+    def begun() -> None:
+        folders.remember(state_dir, folder, [keys.targets, None])
+        pruning.start()
+
     try:
-        session = Session(targets, settings, log, past)
-        return session.run(lambda: folders.remember(state_dir, folder, [keys.targets, None]))
+        return Session(targets, settings, log, past).run(begun)
     finally:
         folders.discard_if_unused(folder)
-        folders.prune(state_dir)
+        if pruning.ident:
+            pruning.join()
+        else:
+            folders.prune(state_dir)
 
 
 def _new_folder(targets: list[Target], settings: Settings) -> Path:
