@@ -128,7 +128,7 @@ def end_descendants(grace: float = 1.0, spare: Collection[int] = ()) -> None:
         else:
             send(everyone - warned, signal.SIGTERM)
             warned |= everyone
-        time.sleep(0.002)
+        time.sleep(min(0.0001 + waited, 0.002))  # Most end at once.
         for pid in roots:
             with suppress(ChildProcessError):
                 os.waitpid(pid, os.WNOHANG)
