@@ -6,7 +6,6 @@ import os
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from contextlib import suppress
-from copy import copy
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -67,6 +66,8 @@ class Feeder:
     def finish(self, seen: CollectedFiles, last_output: bytes) -> Trace:
         self.follow(seen)
         if self._frozen:
+            from copy import copy
+
             seen = copy(seen)
             seen.reports = seen.reports[: self._reports]
         try:

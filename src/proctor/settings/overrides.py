@@ -1,5 +1,7 @@
 """An override of the settings file: which tests it is for, and what it changes."""
 
+from __future__ import annotations
+
 from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
@@ -56,7 +58,7 @@ class Override(Struct, frozen=True, eq=False):
     """The folder that its `inputs` are relative to."""
     written: Written
 
-    def without_departures(self) -> "Override":
+    def without_departures(self) -> Override:
         """Returns this override without `isolate = true`, for `--exact`."""
         if not self.written.isolate:
             return self
