@@ -24,8 +24,11 @@ _DEPARTURES = {Sharing.DIVIDED: Departure.PARALLEL, Sharing.BETWEEN_ENTRIES: Dep
 
 class _Entry(Struct):
     cases: dict[str, float] = {}
-    """The seconds of each case that has run."""
+    """The seconds of each case that has run, as of the last `add_up`."""
     seconds: float = 0.0
+    later_cases: list[str] = []
+    """Cases that have run since. A green run never adds them up, as there may be millions."""
+    later_seconds: list[float] = []
     has_green_case: bool = False
     """If the entry passes as declared, some case of it needs no other."""
     failures: deque[tuple[Test, Result]] = field(default_factory=deque)
@@ -36,6 +39,14 @@ class _Entry(Struct):
     passes: dict[str, float] = {}
     """The seconds of each case that passed in `clean_run`."""
     acquittals: int = 0
+
+    def add_up(self) -> None:
+        """Brings `cases` and `seconds` up to date. A case's first run counts."""
+        for case, seconds in zip(self.later_cases, self.later_seconds, strict=True):
+            if case not in self.cases:
+                self.cases[case] = seconds
+                self.seconds += seconds
+        self.later_cases, self.later_seconds = [], []
 
 
 class DividedEntries:
@@ -56,14 +67,15 @@ class DividedEntries:
         """Notes the cases that a process ran, if it was one of a divided entry."""
         if not (first.is_split and first.sharing in _DEPARTURES):
             return
+        green, fails, timeout = Kind.GREEN, Expect.FAIL, Status.TIMEOUT
         for finding in findings:
             test, entry = finding.test, self._entries[finding.test.entry]
-            entry.has_green_case |= finding.kind is Kind.GREEN
-            if test.case and test.case not in entry.cases and test.policy.expect is not Expect.FAIL:
+            entry.has_green_case |= finding.kind is green
+            if test.case and test.policy.expect is not fails:
                 # A hang that its siblings prevent says nothing of the undivided run's time.
-                seconds = 0.0 if finding.verdict.status is Status.TIMEOUT else finding.seconds
-                entry.cases[test.case] = seconds
-                entry.seconds += seconds
+                seconds = 0.0 if finding.verdict.status is timeout else finding.seconds
+                entry.later_cases.append(test.case)
+                entry.later_seconds.append(seconds)
 
     def take(self, test: Test, failure: Result) -> Decision:
         """Issues a test's last failure, or holds it until its entry has run undivided."""
@@ -123,6 +135,7 @@ class DividedEntries:
         return decision
 
     def _is_worth_trying(self, entry: _Entry) -> bool:
+        entry.add_up()
         return entry.seconds < self._longest_run and not self._outbox.is_red
 
     def _advance(self, entry: _Entry) -> Decision:
@@ -140,6 +153,7 @@ class DividedEntries:
     def _next_trial(self, entry: _Entry) -> Batch:
         test, failure = entry.failures[0]
         if not entry.experiment.next_has_cause:
+            entry.add_up()
             siblings = tuple(case for case in entry.cases if case != test.case)
             longest = max(entry.cases.values(), default=0.0)
             return Batch([test], Purpose.RECHECK, Replay(siblings, longest))

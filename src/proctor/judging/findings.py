@@ -58,6 +58,14 @@ class Findings(Struct):
     of_program: Verdict | None = None
     """A failure that no case or suite can be blamed for."""
 
+    def green(self) -> list[Finding]:
+        green = Kind.GREEN
+        return [one for one in self.cases if one.kind is green]
+
+    def not_green(self) -> list[Finding]:
+        green = Kind.GREEN
+        return [one for one in self.cases if one.kind is not green]
+
 
 def read(batch: Batch, outcome: Outcome, stops_at_failure: bool = False) -> Findings:
     """Returns what the process showed. Its ranks have been combined into one trace.
@@ -171,7 +179,7 @@ class _Reader:
     def _findings_without_events(self) -> Findings:
         """Returns the findings where nothing tells how far the process got."""
         trace, outcome, findings = self._trace, self._outcome, self._findings()
-        findings.cases = [one for one in findings.cases if one.kind is not Kind.GREEN]
+        findings.cases = findings.not_green()
         seen = {finding.test.id for finding in findings.cases}
         rest = [test for test in self._batch.tests if test.id not in seen]
         verdict = ending(outcome).continued(f", and {trace.incomplete_because}")

@@ -13,7 +13,7 @@ from proctor.judging.halving import FailedAtExit, Passes
 from proctor.judging.outbox import Outbox
 from proctor.judging.proofs import UnconfirmedFailure
 from proctor.judging.referee import Referee
-from proctor.judging.verdicts import leaves_to_skip, result_of
+from proctor.judging.verdicts import PASSED, leaves_to_skip, passes_of, result_of
 from proctor.judging.watching import WatchChoice, lacked_memory
 from proctor.model.evidence import Match, Outcome, Stop
 from proctor.model.policy import Departure, Sharing
@@ -47,8 +47,7 @@ class Settler:
     def settle(self, batch: Batch, findings: Findings, outcome: Outcome) -> Decision:
         """Returns what follows from the findings of a process that was no trial."""
         first, is_half = batch.first, batch.purpose is Purpose.HALVING
-        has_failure = any(one.kind is not Kind.GREEN for one in findings.cases)
-        if is_half and has_failure and first.sharing is Sharing.AS_DECLARED:
+        if is_half and first.sharing is Sharing.AS_DECLARED and findings.not_green():
             return self._exit_faults.drop_half(batch)
         overruns.separate_near_limit(batch, findings, outcome)
         overruns.charge(self._budgets, batch, findings.cases, outcome)
@@ -122,7 +121,7 @@ class Settler:
         if findings.is_clean and batch.is_alone and findings.cases[0].kind is Kind.GREEN:
             return decision
         requeued: dict[Status | None, list[Test]] = defaultdict(list)
-        failures = [one for one in findings.cases if one.kind is not Kind.GREEN]
+        failures = findings.not_green()
         for finding in failures:
             departure = self._watching.departure_of(batch, outcome, finding)
             if _is_final(batch, finding, outcome, departure):
@@ -155,8 +154,7 @@ class Settler:
         fault = findings.of_program
         if findings.at_exit and not findings.separate:
             # Without a pass, there is nothing to halve.
-            has_pass = any(one.kind is Kind.GREEN for one in findings.cases)
-            fault = None if has_pass else findings.at_exit
+            fault = None if findings.green() else findings.at_exit
         if not fault or _may_be_our_start(batch, outcome, departure):
             return Decision()
         failure = result_of(first, fault, outcome.seconds, replace(outcome, case_logs={}))
@@ -189,11 +187,15 @@ class Settler:
 
     def _settle_passes(self, batch: Batch, findings: Findings, outcome: Outcome) -> Decision:
         """Issues the passes of a clean process, and holds back or repeats those of any other."""
-        greens = [one for one in findings.cases if one.kind is Kind.GREEN]
+        greens = findings.green()
         if not greens:
             return Decision()
-        results = [result_of(one.test, one.verdict, one.seconds, outcome) for one in greens]
-        passes = Passes([one.test for one in greens], results)
+        tests = [one.test for one in greens]
+        results = passes_of(tests, [one.seconds for one in greens], outcome)
+        for place, one in enumerate(greens):
+            if one.verdict is not PASSED:
+                results[place] = result_of(one.test, one.verdict, one.seconds, outcome)
+        passes = Passes(tests, results)
         if findings.at_exit:
             seconds = greens[0].seconds if len(greens) == 1 else outcome.seconds
             failure = result_of(greens[0].test, findings.at_exit, seconds, outcome)

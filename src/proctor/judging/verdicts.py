@@ -107,6 +107,17 @@ def result_of(test: Test, verdict: Verdict, seconds: float, outcome: Outcome) ->
     )
 
 
+def passes_of(tests: list[Test], seconds: list[float], outcome: Outcome) -> list[Result]:
+    """Returns what `result_of` does for each of these tests with the verdict `PASSED`, quickly."""
+    if outcome.case_logs:
+        return [result_of(test, PASSED, s, outcome) for test, s in zip(tests, seconds, strict=True)]
+    status, log, number, node = Status.PASSED, outcome.log, outcome.number, outcome.node
+    return [
+        Result(test.id, test.name, test.suite, status, taken, 1, "", log, number, node, test.labels)
+        for test, taken in zip(tests, seconds, strict=True)
+    ]
+
+
 def quoted_kind(failure: Result) -> MessageKind | None:
     """Returns the kind of a message that quotes this failure's after words of its own."""
     return failure.message_kind.in_longer_line() if failure.message_kind else None

@@ -38,6 +38,9 @@ class Pool:
         self.startup = startup
         self.longest_batch = longest_batch
         self._durations = durations
+        self._reported: dict[str, float | None] = {}
+        """What `durations` has of each case, unless that is `_usual`. Few cases differ from it."""
+        self._usual = 0.0 if durations else None
         self._waiting: dict[str, Test] = {}
         self._by_name: deque[Test] = deque()
         self._by_weight: list[Test] = []
@@ -80,11 +83,15 @@ class Pool:
             self.first = tests[0]
         self._arranged = False
         self._waiting.update(zip(map(_ID, tests), tests, strict=True))
-        known = self._known(tests)
-        self._unknown += len(tests) - len(known)
-        self._known_seconds += (seconds := sum(known))
+        if self._durations:
+            ids = list(map(_ID, tests))
+            reported = zip(ids, map(self._durations.get, ids), strict=True)
+            self._reported.update(pair for pair in reported if pair[1] != self._usual)
+        known, seconds = self._known(tests)
+        self._unknown += len(tests) - known
+        self._known_seconds += seconds
         self._sample_seconds += seconds
-        self.sample_size += len(known)
+        self.sample_size += known
 
     def learn(self, cases: int, seconds: float, startup: float) -> None:
         self.sample_size += cases
@@ -173,27 +180,34 @@ class Pool:
         return room
 
     def _weight(self, test: Test) -> float:
-        reported = self._durations.get(test.id)
+        reported = self._reported.get(test.id, self._usual)
         return self._mean if reported is None else true_seconds(reported)
 
-    def _known(self, tests: list[Test]) -> list[float]:
-        reported = map(self._durations.get, map(_ID, tests)) if self._durations else ()
-        return [true_seconds(seconds) for seconds in reported if seconds is not None]
+    def _known(self, tests: list[Test]) -> tuple[int, float]:
+        """Returns how many of the cases have a duration, and their likely seconds together."""
+        if not self._durations:
+            return 0, 0.0
+        reported = self._reported
+        unusual = [reported[test.id] for test in tests if test.id in reported]
+        timed = [seconds for seconds in unusual if seconds is not None]
+        quick = len(tests) - len(unusual)
+        return quick + len(timed), quick * true_seconds(0.0) + sum(map(true_seconds, timed))
 
     def _take(self, tests: list[Test]) -> list[Test]:
-        waiting, known = self._waiting, self._known(tests)
+        waiting = self._waiting
+        known, seconds = self._known(tests)
         for test in tests:
             del waiting[test.id]
         if not waiting:
             waiting.clear()  # Only this gives its table back.
-        self._unknown -= len(tests) - len(known)
-        self._known_seconds -= sum(known)
+        self._unknown -= len(tests) - known
+        self._known_seconds -= seconds
         return tests
 
     def _arrange(self) -> None:
         if not self._arranged:
             self._arranged = True
-            durations, tests = self._durations, self._waiting.values()
-            self._by_name = deque(sorted(tests, key=attrgetter("case")))
-            timed = (test for test in tests if durations.get(test.id)) if durations else ()
-            self._by_weight = sorted(timed, key=lambda test: durations[test.id])
+            waiting = self._waiting
+            self._by_name = deque(sorted(waiting.values(), key=attrgetter("case")))
+            timed = [waiting[key] for key in filter(self._reported.get, waiting)]
+            self._by_weight = sorted(timed, key=self._weight)

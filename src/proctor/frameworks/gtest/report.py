@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
-from typing import TypeVar
+from typing import Literal, TypeVar
 
 import msgspec
 from msgspec import Struct
@@ -21,6 +21,8 @@ from proctor.model.evidence import MAX_MESSAGE, CaseRun, Ending, Trace
 NUMBER = re.compile(r'(?m)^( *"(?:line|tests|failures|disabled|errors|random_seed)": )(\d.*?)(,?)$')
 # GoogleTest 1.11 and 1.12 leave out the comma before the failure of a global set-up or tear-down.
 NO_COMMA = '}    {\n      "name": "NonTestSuiteFailure"'
+# After a skip in the global set-up, cases are called completed but are dated at the epoch.
+EPOCH = ("1970-01-01", "1969-12-31")
 CANNOT_OPEN = re.compile(rb'Unable to open file "[^"\n]*\.report"')
 
 Shape = TypeVar("Shape")
@@ -50,6 +52,21 @@ class _Case(Struct, gc=False):
 class _PlainCase(_Case, forbid_unknown_fields=True, gc=False):
     """A case with only GoogleTest's own fields. Any other is a property that it recorded."""
 
+    file: str = ""
+    line: int = 0
+    classname: str = ""
+    value_param: str = ""
+    type_param: str = ""
+
+
+class _PlainPass(Struct, forbid_unknown_fields=True, gc=False):
+    """A case that has passed and recorded nothing, as nearly all do."""
+
+    name: str
+    status: Literal["RUN"]
+    result: Literal["COMPLETED"]
+    timestamp: str
+    time: str
     file: str = ""
     line: int = 0
     classname: str = ""
@@ -93,6 +110,7 @@ class Outline(Struct):
 
 
 _read_plain_case = msgspec.json.Decoder(_PlainCase).decode
+_read_plain_pass = msgspec.json.Decoder(_PlainPass).decode
 
 
 def read_listing(path: Path) -> Listing | None:
@@ -131,6 +149,9 @@ def read_trace(path: Path | str) -> Trace | None:
     has_disabled = False
     try:
         for suite in report.testsuites:
+            if passes := _only_passes(suite):
+                trace.cases += passes
+                continue
             for text in suite.testsuite:
                 has_disabled |= _add_case(trace, suite.name, text) == "NOTRUN"
     except msgspec.DecodeError:
@@ -162,6 +183,8 @@ def failure_to_open(seen: CollectedFiles, last_output: bytes) -> str | None:
 
 def confirm(trace: Trace, report: Trace) -> None:
     """Corrects the events by the report, which tells skips and which no other process can write."""
+    if trace.cases == report.cases:
+        return
     reported = {case.name: case for case in report.cases}
     for case in trace.cases:
         written = reported.get(case.name)
@@ -193,6 +216,20 @@ def _decode(path: Path | str, shape: type[Shape]) -> Shape | None:
 
 def _names(listing: _Names) -> list[str]:
     return [f"{suite.name}.{case.name}" for suite in listing.testsuites for case in suite.testsuite]
+
+
+def _only_passes(suite: _Suite) -> list[CaseRun] | None:
+    """Returns the cases of a suite in one step, if all are plain passes with plain names."""
+    prefix, passed = _text(suite.name) + ".", Ending.PASSED
+    try:
+        cases = [
+            CaseRun(prefix + case.name, passed, _seconds(case.time))
+            for case in map(_read_plain_pass, suite.testsuite)
+            if case.name and case.name.isascii() and not case.timestamp.startswith(EPOCH)
+        ]
+    except msgspec.ValidationError:
+        return None
+    return cases if len(cases) == len(suite.testsuite) else None
 
 
 def _add_case(trace: Trace, suite: str, text: msgspec.Raw) -> str:
@@ -244,8 +281,7 @@ def _message(remarks: Iterable[str]) -> str:
 def _ending(case: _Case) -> Ending:
     if case.failures:
         return Ending.FAILED
-    # After a skip in the global set-up, cases are called completed but are dated at the epoch.
-    never_started = case.timestamp.startswith(("1970-01-01", "1969-12-31"))
+    never_started = case.timestamp.startswith(EPOCH)
     return Ending.SKIPPED if case.result == "SKIPPED" or never_started else Ending.PASSED
 
 

@@ -11,8 +11,8 @@ MOST_UNSETTLED = 100
 
 CASE_START = "event=TestStart&name="
 CASE_PASSED = "event=TestEnd&passed=1&"
-NAME = re.compile(f"(?m)^{CASE_START}(.*)")
-QUICK_PASSES = re.compile(f"(?m)(?:^{CASE_START}.*\\n{CASE_PASSED}elapsed_time=0ms\\n){{4,}}")
+QUICK_PASS = f"\n{CASE_PASSED}elapsed_time=0ms\n"
+QUICK_PASSES = re.compile(f"(?m)(?:^{CASE_START}.*{QUICK_PASS}){{4,}}")
 # A global locale may group digits.
 PART = re.compile(r"file=([^&]*)&line=([^&]*)&message=(.*)")
 ELAPSED = re.compile(r"elapsed_time=(\d.{0,15}?)ms")
@@ -51,8 +51,9 @@ class EventParser(Reader):
             self._read_lines(text[position : passes.start()])
             position = passes.start()
             if self.trace.running is None and not self._message:
-                prefix, names = self._prefix, NAME.findall(text, position, passes.end())
-                self.trace.cases += [CaseRun(prefix + name, Ending.PASSED, 0.0) for name in names]
+                prefix, passed = self._prefix, Ending.PASSED
+                names = passes[0][len(CASE_START) : -len(QUICK_PASS)].split(QUICK_PASS + CASE_START)
+                self.trace.cases += [CaseRun(prefix + name, passed, 0.0) for name in names]
                 self.steps += 2 * len(names)
                 position = passes.end()
         self._read_lines(text[position:])
