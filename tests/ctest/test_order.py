@@ -1,5 +1,7 @@
 """Dependencies, fixtures and the order of starts."""
 
+import subprocess
+
 import pytest
 from ctest.oracle import logged, shell, take_lines
 
@@ -141,3 +143,10 @@ def test_repeated_names_are_separate_tests(proctor, tree):
         ("ctest::twin", "passed"),
         ("ctest::twin#2", "failed"),
     ]
+
+
+def test_a_first_run_starts_with_what_took_ctest_longest(proctor, tree):
+    folder = tree(shell("a"), shell("b"), shell("slow 1 2", "sleep 0.2"))
+    subprocess.run(["ctest"], cwd=folder, capture_output=True, check=True)
+    run = proctor.run(folder, "-j2")
+    assert min(run.report["processes"], key=lambda one: one["start"])["label"] == "slow 1 2"

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -120,6 +121,16 @@ class PlanInputs:
         """Returns the programs that an earlier run found silent, and that are not rebuilt since."""
         known = self.memory.silent_programs
         return [program for program, then in known.items() if str(stamp(program)) == then]
+
+    def durations(self, tests: list[Test]) -> Mapping[str, float]:
+        """Returns the seconds that tests have taken, in earlier runs or else outside proctor."""
+        recorded = self.memory.durations
+        # A time from outside includes the start-up, which cases that share a process pay once.
+        untimed = {test.id for test in tests if not test.sharing and test.id not in recorded}
+        if not untimed:
+            return recorded
+        outside = (pair for target in self._targets for pair in target.known_durations().items())
+        return {**recorded, **{key: seconds for key, seconds in outside if key in untimed}}
 
     def startups(self) -> dict[str, float]:
         """Returns each program's start-up time: that of earlier runs, else that of its listing."""

@@ -293,10 +293,11 @@ class Session:
             has_one_slot=has_one_slot,
         )
         breaks = cases_out_of_order(tests, inputs.listings) if in_order else None
+        durations = memory.durations if in_order else inputs.durations(tests)
         scheduler = Scheduler(
             tests,
             capacity,
-            Advice(memory.durations, memory.failed, inputs.startups(), longest_batch(asked)),
+            Advice(durations, memory.failed, inputs.startups(), longest_batch(asked)),
             listings=relisting.listings,
             breaks=breaks,
             hurries_rechecks=asked.counts_failures,

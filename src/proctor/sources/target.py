@@ -104,6 +104,10 @@ class Target:
         """Returns an entry, or its test, with the command that it lacked when it was loaded."""
         return entry
 
+    def known_durations(self) -> dict[str, float]:
+        """Returns the seconds that entries have taken outside proctor, by their ids."""
+        return {}
+
     def tear_down(self, folder: Path) -> list[Result]:
         """Runs the steps after the last test, and returns a result for each that failed."""
         return []

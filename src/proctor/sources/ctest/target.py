@@ -62,6 +62,12 @@ class CTestTarget(Target):
     def resolve(self, entry: AnyRunnable) -> AnyRunnable:
         return self.late.resolve(entry)
 
+    def known_durations(self) -> dict[str, float]:
+        from proctor.sources.ctest.costs import read_costs
+
+        costs = read_costs(self.location)
+        return {entry.id: costs[entry.name] for entry in self.entries if entry.name in costs}
+
     def tear_down(self, folder: Path) -> list[Result]:
         start = time.monotonic()
         failure = self.custom.run_post_test()
