@@ -5,12 +5,14 @@ from __future__ import annotations
 import os
 import re
 from collections import deque
+from functools import lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from proctor.execution.jobs import Job
 from proctor.frameworks.base import LAST_BYTES
 from proctor.model.evidence import Match
+from proctor.model.recipe import Rules
 
 if TYPE_CHECKING:
     from proctor.support.patterns.streaming import OutputMatcher
@@ -110,11 +112,16 @@ class Output:
 
 
 def _matcher_for(job: Job) -> OutputMatcher | None:
-    rules, restarts = job.recipe.rules, job.deadlines.declared.after_match_patterns
-    if not (rules.pass_patterns or rules.fail_patterns or rules.skip_patterns or restarts):
+    groups = _pattern_groups(job.recipe.rules, job.deadlines.declared.after_match_patterns)
+    if not groups:
         return None
     from proctor.support.patterns.streaming import OutputMatcher
 
+    return OutputMatcher(groups)
+
+
+@lru_cache(maxsize=64)
+def _pattern_groups(rules: Rules, restarts: tuple[str, ...]) -> dict[str, tuple[str, ...]]:
     groups = {
         Match.PASSES: rules.pass_patterns,
         Match.FAILS: rules.fail_patterns,
@@ -122,4 +129,4 @@ def _matcher_for(job: Job) -> OutputMatcher | None:
         Match.SKIP_TAG: tuple(p for p in rules.skip_patterns if p in SKIP_TAG_PATTERNS),
         Match.RESTARTS_CLOCK: restarts,
     }
-    return OutputMatcher({group.value: patterns for group, patterns in groups.items() if patterns})
+    return {group.value: patterns for group, patterns in groups.items() if patterns}
