@@ -27,6 +27,8 @@ class Collector:
         """
         self.pid = 0
         """The id of the process that was started, which may be a wrapper."""
+        self.folders: list[str] = []
+        """The folders that it has made for the process's own use."""
         self._stem = stem
         self._program = program
         self._rank = rank
@@ -134,7 +136,7 @@ class Collector:
         return seen
 
     def paths(self) -> list[str]:
-        """Returns the files and folders that it has made, or that the process was to make."""
+        """Returns the files that it has made, or that the process was to make."""
         return self._paths + (self._streams.paths() if self._streams else [])
 
     def _new_path(self, extension: str) -> str:
@@ -173,8 +175,9 @@ class Collector:
             return self._report.path
         if placeholder != placeholders.SCRATCH:
             raise ValueError("embedded null byte")
-        folder = self._new_path("scratch")
+        folder = f"{self._stem}.scratch"
         os.mkdir(folder)
+        self.folders.append(folder)
         return folder + "/"
 
     def _on_marker_opened(self, marker: leases.LeasedFile) -> None:
@@ -188,7 +191,7 @@ class Collector:
             self._seen.began = True
             self._test_process = own[0] if own else 0
             with suppress(OSError):
-                # Removing the last name of the file may wait for the disk, so we spare it that.
+                # The test removes the marker, and would wait for the disk if it had no other name.
                 os.link(marker.path, self._new_path("pinned"))
             marker.release()
 

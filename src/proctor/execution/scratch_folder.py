@@ -4,6 +4,7 @@ import os
 import signal
 import threading
 import time
+from contextlib import suppress
 from functools import partial
 from queue import SimpleQueue
 
@@ -37,10 +38,12 @@ class ScratchFolder:
         """Returns the start of the paths of one process's files."""
         return f"{self.path}/{os.urandom(12).hex()}"
 
-    def discard(self, paths: list[str]) -> None:
-        """Has these files and folders removed soon."""
-        if paths:
-            self._discarded.put(paths)
+    def discard(self, files: list[str], folders: list[str]) -> None:
+        """Removes the files soon, and the folders now, since the next test may need their room."""
+        for folder in folders:
+            remove_tree(folder)
+        if files:
+            self._discarded.put(files)
 
     def _remove_discarded(self) -> None:
         signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())
@@ -48,13 +51,5 @@ class ScratchFolder:
             if self._discarded.empty():
                 time.sleep(GATHERING)
             for path in self._discarded.get():
-                _remove(path)
-
-
-def _remove(path: str) -> None:
-    try:
-        os.unlink(path)
-    except IsADirectoryError:
-        remove_tree(path)
-    except OSError:
-        pass
+                with suppress(OSError):
+                    os.unlink(path)

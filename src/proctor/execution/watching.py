@@ -212,7 +212,7 @@ class ProcessWatcher(Watcher):
         for feeder in self._feeders.values():
             outcome.trace = feeder.finish(seen, last_output)
             _blame_full_disk(outcome, outcome.trace, self._scratch.path)
-        self._scratch.discard(self._collector.paths())
+        self._scratch.discard(self._collector.paths(), self._collector.folders)
 
 
 class RankWatcher(Watcher):
