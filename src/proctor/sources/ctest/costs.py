@@ -8,7 +8,7 @@ from proctor.support.limits import SizeLimit
 from proctor.support.text import read_text
 
 COST_FILE = "Testing/Temporary/CTestCostData.txt"
-TIMED_TEST = r"(?m)^(.+) [1-9]\d* (\d{1,9}(?:\.\d+)?(?:e-\d+)?)$"
+TIMED_TEST = r"(?m)^(.+) [1-9]\d* (\d{1,9}(?:\.\d+)?(?:e-\d+)?) *$"
 """A name, its number of passes, and their mean seconds."""
 
 
