@@ -106,7 +106,7 @@ class Referee:
         """Takes the passes and skips of one process."""
         if was_recheck:
             self._fruitless_rechecks = 0
-        if all(map(self._needs_one_pass, tests)):
+        if self._need_one_pass(tests):
             return self._outbox.issue_passes(tests, results)
         decision, repeats = Decision(), []
         for test, result in zip(tests, results, strict=True):
@@ -223,10 +223,10 @@ class Referee:
             self._open[test.id] = OpenTest(test)
         return self._open[test.id]
 
-    def _needs_one_pass(self, test: Test) -> bool:
-        policy = test.policy
-        is_usual = policy.passes_wanted == 1 and policy.expect is Expect.PASS
-        return is_usual and test.id not in self._open
+    def _need_one_pass(self, tests: list[Test]) -> bool:
+        policies = {test.policy for test in tests}
+        are_usual = all(one.passes_wanted == 1 and one.expect is Expect.PASS for one in policies)
+        return are_usual and not (self._open and any(test.id in self._open for test in tests))
 
     def _succeed_after_failure(
         self, state: OpenTest, result: Result, was_recheck: bool

@@ -112,7 +112,6 @@ class Session:
             raise
         recorder = self._begin(plan, inputs)
         self.state = recorder.state
-        recorder.state.share(plan.tests)
         begun()
         with messages.never_waiting():
             self._attempt(lambda: self._run_tests(plan, inputs, recorder))
@@ -159,8 +158,8 @@ class Session:
         self._journal.add(begun)
         inputs.history_writer.promise(self._folder)
         if self._past:
-            self._past.apply(begun)
-        state = self._past or RunState(begun)
+            self._past.begin(begun, plan.tests)
+        state = self._past or RunState(begun, plan.tests)
         repeater = Repeater(
             self._settings, info.pinned, plan.entries, inputs.gpus.ids if inputs.gpus else ()
         )

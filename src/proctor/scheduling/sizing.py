@@ -9,8 +9,8 @@ LONGEST_BATCH = 60.0
 """Passes are final only when their process ends, so an interruption costs this much at most."""
 WORK_FOR_A_STARTUP = 20
 """Unless the start-up would then take more than one part in so many."""
-MOST_CASES = 1_000_000
-"""The evidence of each takes memory until its process is judged."""
+MOST_CASES = 500_000
+"""The report of each takes about a kilobyte, in its program and then in proctor."""
 BLIND_CASES_FOR_A_SECOND = 400
 """Of start-up, while nothing is known of the cases."""
 MOST_SCATTERED = 500

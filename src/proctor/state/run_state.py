@@ -1,6 +1,8 @@
 """Adds up the events of a run: as they happen, on resuming, and for a later report."""
 
 from collections import defaultdict
+from collections.abc import Sequence
+from contextlib import suppress
 
 from proctor.model.results import Process, Result
 from proctor.model.test import Status, Test, entry_named_by
@@ -10,7 +12,8 @@ NEVER_STARTED = "the run ended before this test had a verdict"
 
 
 class RunState:
-    def __init__(self, begun: Begun) -> None:
+    def __init__(self, begun: Begun, tests: Sequence[Test] = ()) -> None:
+        """`tests` are those of a live run, as in `share`."""
         self.results: dict[str, Result] = {}
         self.setbacks: dict[str, Result] = {}
         self.doubts: dict[str, Result] = {}
@@ -19,13 +22,13 @@ class RunState:
         self.suspicions: list[Suspicion] = []
         self.digests: dict[str, str] = {}
         self.programs = ProgramFacts()
-        self._begin(begun)
+        self.begin(begun, tests)
 
     def apply(self, record: Record) -> None:
         if isinstance(record, Judged):
             self._judge(record)
         elif isinstance(record, Begun):
-            self._begin(record)
+            self.begin(record)
         elif isinstance(record, Amended):
             self._amend(record)
         elif isinstance(record, Suspicion):
@@ -41,8 +44,9 @@ class RunState:
         """Returns a result for every selected test, then the failures that are no test's."""
         tests = self.planned
         known = self.setbacks | self.results if self.setbacks else self.results
-        if len(known) == len(tests) and self.is_whole:
-            return list(map(known.__getitem__, tests))
+        if len(known) == len(tests):
+            with suppress(KeyError):
+                return list(map(known.__getitem__, tests))
         results = [known.get(key) or _never_started(test) for key, test in tests.items()]
         return results + [result for key, result in known.items() if key not in tests]
 
@@ -67,11 +71,13 @@ class RunState:
         """Replaces `Planned` records by the tests that a live run holds anyway, to save memory."""
         self.planned.update((test.id, test) for test in tests)
 
-    def _begin(self, begun: Begun) -> None:
+    def begin(self, begun: Begun, tests: Sequence[Test] = ()) -> None:
+        """Applies the first record of a run, or of its resumption."""
         self.run, self.fingerprint, self._homes = begun.run, begun.fingerprint, begun.homes
         self.begun_at, self._home = begun.at, begun.home
         self.digests = {}
-        self.planned: dict[str, Planned | Test] = {test.id: test for test in begun.tests}
+        planned: Sequence[Planned | Test] = tests or begun.tests
+        self.planned = {test.id: test for test in planned}
         self.results = {
             key: result
             for key, result in self.results.items()
