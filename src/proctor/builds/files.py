@@ -35,11 +35,14 @@ def stamp(path: str) -> Stamp | None:
         return None
 
 
-def digest(path: str) -> str | None:
-    """Returns the SHA-256 of a file's contents, or None if it cannot be read."""
-    import hashlib
+def digest(path: str | bytes) -> str | None:
+    """Returns a digest of a file's contents, or None if it cannot be read.
 
-    contents = hashlib.sha256()
+    GPU libraries have gigabytes, and this hash is several times faster than SHA-256.
+    """
+    from xxhash import xxh3_128
+
+    contents = xxh3_128()
     try:
         with open(path, "rb", buffering=0) as file:
             while data := file.read(1 << 18):

@@ -91,7 +91,7 @@ class States:
             if status.st_size > most_bytes:
                 return stamp
             is_settled = time.time_ns() - status.st_ctime_ns > SETTLED_NS
-            digest = (files.digest(os.fsdecode(path)) or "unreadable")[:32]
+            digest = files.digest(path) or "unreadable"
             if not is_settled:
                 return digest
         self.digests[stamp] = digest
