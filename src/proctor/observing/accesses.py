@@ -5,6 +5,7 @@ Every method is called while the job's system call is held, so the files are as 
 
 import os
 import re
+import threading
 from collections import defaultdict
 from functools import lru_cache
 from typing import NamedTuple
@@ -37,7 +38,10 @@ class Input(NamedTuple):
 
 
 class Files:
-    """What the jobs of a run have done to files. Its keys are real paths."""
+    """What the jobs of a run have done to files. Its keys are real paths.
+
+    The threads of all jobs use it at once.
+    """
 
     def __init__(self, states: States) -> None:
         self.states = states
@@ -48,6 +52,7 @@ class Files:
 
         They are most of what jobs use. One that is upgraded meanwhile counts as changed next time.
         """
+        self._lock = threading.Lock()
         self._is_system_untouched = True
         self._makers: dict[bytes, frozenset[int]] = {}
         """The job that last replaced each file, and those that have added to it since."""
@@ -62,23 +67,26 @@ class Files:
         self._ignored += (os.fsencode(os.path.realpath(folder)) + b"/",)
 
     def replace(self, real: bytes, job: int) -> None:
-        self._makers[real] = frozenset([job])
-        self.before_additions.pop(real, None)
-        self._note_write(real, job)
+        with self._lock:
+            self._makers[real] = frozenset([job])
+            self.before_additions.pop(real, None)
+            self._note_write(real, job)
 
     def add_to(self, real: bytes, job: int) -> None:
-        if real in self._makers:
-            self._makers[real] |= {job}
-        elif real not in self.before_additions:
-            # A stamp will do: either the file changes, or it can be read after the run.
-            self.before_additions[real] = self.states.now(real, Aspect.CONTENTS, most_bytes=0)
-        self._note_write(real, job)
+        with self._lock:
+            if real in self._makers:
+                self._makers[real] |= {job}
+            elif real not in self.before_additions:
+                # A stamp will do: either the file changes, or it can be read after the run.
+                self.before_additions[real] = self.states.now(real, Aspect.CONTENTS, most_bytes=0)
+            self._note_write(real, job)
 
     def share(self, found: Input, real: bytes) -> None:
         """Keeps an input for later jobs, if it belongs to the system."""
-        is_installed = real.startswith(INSTALLED) and found.path.startswith(INSTALLED)
-        if is_installed and self._is_system_untouched:
-            self.installed[found.path, found.aspect] = found
+        if real.startswith(INSTALLED) and found.path.startswith(INSTALLED):
+            with self._lock:
+                if self._is_system_untouched:
+                    self.installed[found.path, found.aspect] = found
 
     def makers_of(self, real: bytes, aspect: Aspect) -> frozenset[int]:
         """Returns the jobs whose work alone a path holds. One older than the run has none."""
@@ -121,9 +129,14 @@ class Accesses:
     def __init__(self, number: int, files: Files) -> None:
         self.inputs: dict[tuple[bytes, Aspect], Input] = {}
         self.incomplete_because: str | None = None
+        self.read_inputs: set[bytes] = set()
+        """The inputs that it has opened. Reading or examining one again tells us nothing."""
+        self.examined_inputs: set[bytes] = set()
+        """The inputs of which it has only seen the status."""
+        self.programs: set[bytes] = set()
+        """The programs that it has tried to start since it last wrote to a file."""
         self._number = number
         self._files = files
-        self._only_examined: set[bytes] = set()
         self._last_examined = b"", b""
         self._own_links: tuple[bytes, ...] = ()
 
@@ -142,11 +155,13 @@ class Accesses:
         """Takes a `stat`. Its size or time may stand for the contents, as when a cache is used."""
         self._last_examined = self._last_examined[1], path
         if self._note(path, Aspect.CONTENTS):
-            self._only_examined.add(path)
+            self.examined_inputs.add(path)
 
     def read(self, path: bytes) -> None:
-        self._only_examined.discard(path)
+        self.examined_inputs.discard(path)
         self._note(path, Aspect.CONTENTS)
+        if (path, Aspect.CONTENTS) in self.inputs:
+            self.read_inputs.add(path)
 
     def list_names(self, folder: bytes) -> None:
         self._note(folder, Aspect.NAMES)
@@ -164,6 +179,7 @@ class Accesses:
         self.look_for(os.path.dirname(path))
         if real := self._files.real_path(path):
             self._files.add_to(real, self._number)
+            self.programs.clear()
 
     def replace(self, path: bytes, follows: bool = False) -> None:
         """Takes a call after which nothing is left of what was at the path."""
@@ -172,14 +188,15 @@ class Accesses:
         may_write = os.access(path if follows and os.path.exists(path) else folder, os.W_OK)
         if not (may_write and (real := self._files.real_path(path, follows))):
             return
-        if path in self._only_examined:
+        if path in self.examined_inputs:
             # As `rm` and `cp` do. The old contents of a log must not make its test run for ever.
-            self._only_examined.remove(path)
+            self.examined_inputs.remove(path)
             old = self.inputs.pop((path, Aspect.CONTENTS))
             found = Input(path, Aspect.KIND, PathState(old.state.kind), old.writers)
             if not self._has_counted_up_to(path):
                 self.inputs.setdefault((path, Aspect.KIND), found)
         self._files.replace(real, self._number)
+        self.programs.clear()
         if not follows and (os.path.islink(path) or os.path.isdir(path)):
             self._files.real_path.cache_clear()
 

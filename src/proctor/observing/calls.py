@@ -1,13 +1,16 @@
 """Says what each system call does to the files that it names."""
 
+import errno
 import os
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from ctypes import c_int
 
 from proctor.observing.accesses import Accesses
 from proctor.observing.seccomp import FOREIGN, Call, Memory
 
+FAILS_ANYWAY = (errno.EFAULT, errno.ESRCH, errno.ENOENT)
+"""The call has a bad pointer or descriptor, or its process has gone."""
 AT_FDCWD = -100
 AT_REMOVEDIR = 0x200
 RENAME_EXCHANGE = 2
@@ -39,9 +42,9 @@ class Arguments:
     """Hands out the arguments of a held call, one after the other."""
 
     def __init__(self, call: Call, memory: Memory) -> None:
-        self._pid = call.pid
-        self._values = iter(call.arguments)
-        self._has_folders = call.name in WITH_FOLDERS
+        name, self._pid, values = call
+        self._values = iter(values)
+        self._has_folders = name in WITH_FOLDERS
         self._memory = memory
 
     def number(self) -> int:
@@ -56,15 +59,14 @@ class Arguments:
     def path(self) -> bytes:
         """Returns an absolute path."""
         folder = self.number() if self._has_folders else AT_FDCWD
-        return _path(self._memory, self._pid, folder, self.number())
+        return _absolute(self._memory.string(self._pid, self.number()), self._pid, folder)
 
     def working_folder(self) -> bytes:
         return _path_of(self._pid, AT_FDCWD)
 
 
-def _path(memory: Memory, pid: int, folder: int, address: int) -> bytes:
-    """Returns the absolute path for a folder's descriptor and the address of a string."""
-    path = memory.string(pid, address)
+def _absolute(path: bytes, pid: int, folder: int) -> bytes:
+    """Returns the absolute path for one that a process has given with a folder's descriptor."""
     if path[:1] != b"/":
         path = _path_of(pid, folder).rstrip(b"/") + b"/" + path
     elif alias := OWN_FILE.match(path):
@@ -80,20 +82,32 @@ def _path_of(pid: int, descriptor: int) -> bytes:
     return os.readlink(b"/proc/%d/%s" % (pid, link))
 
 
-def note(call: Call, memory: Memory, accesses: Accesses) -> None:
-    """Notes a held call. It raises OSError if its arguments cannot be read."""
-    _, pid, name, values = call
-    # Nine in ten calls are these two, so they do without `Arguments`.
-    if name == "openat":
-        _open(accesses, _path(memory, pid, values[0], values[1]), values[2], values[3])
-    elif name == "newfstatat":
-        accesses.examine(_path(memory, pid, values[0], values[1]))
-    elif handler := HANDLERS.get(WITH_FOLDERS.get(name, name)):
-        handler(accesses, Arguments(call, memory))
-    elif call.name == FOREIGN:
-        accesses.incomplete_because = "it runs a program for another architecture"
-    else:
-        accesses.incomplete_because = f"it calls {call.name}, and so sees other files than proctor"
+def follow(calls: Iterable[Call], accesses: Accesses) -> None:
+    """Notes each held call of a job."""
+    memory, read, examined = Memory(), accesses.read_inputs, accesses.examined_inputs
+    for name, pid, values in calls:
+        try:
+            # Nine in ten calls are these two, and most name a file that is known already.
+            if name == "openat":
+                path = memory.string(pid, values[1])
+                if values[2] & NOT_ONLY_READING or path not in read:
+                    _open(accesses, _absolute(path, pid, values[0]), values[2], values[3])
+            elif name == "newfstatat":
+                path = memory.string(pid, values[1])
+                if path not in examined and path not in read:
+                    accesses.examine(_absolute(path, pid, values[0]))
+            elif handler := HANDLERS.get(WITH_FOLDERS.get(name, name)):
+                handler(accesses, Arguments((name, pid, values), memory))
+            elif name == FOREIGN:
+                accesses.incomplete_because = "it runs a program for another architecture"
+            else:
+                accesses.incomplete_because = (
+                    f"it calls {name}, and so sees other files than proctor"
+                )
+        except Exception as error:
+            # Whatever has gone wrong, the test must not be left waiting.
+            if getattr(error, "errno", None) not in FAILS_ANYWAY:
+                accesses.incomplete_because = f"its call of {name} was not followed ({error})"
 
 
 def _open(accesses: Accesses, path: bytes, flags: int, mode: int) -> None:
@@ -121,6 +135,9 @@ def _open(accesses: Accesses, path: bytes, flags: int, mode: int) -> None:
 def _execute(accesses: Accesses, arguments: Arguments) -> None:
     """Notes a program and its interpreters, which the kernel opens with no system call."""
     path = arguments.path()
+    if path in accesses.programs:
+        return
+    accesses.programs.add(path)
     if os.path.basename(path) in REMOTE_STARTERS and os.path.exists(path):
         accesses.incomplete_because = f"it runs {os.path.basename(path).decode()}"
     for _ in range(MOST_INTERPRETERS):
@@ -135,6 +152,8 @@ def _execute(accesses: Accesses, arguments: Arguments) -> None:
         if found[2]:
             accesses.read(found[2])
             return
+        if not os.path.isabs(found[1]):
+            accesses.programs.clear()  # From another folder it has another interpreter.
         path = os.path.join(arguments.working_folder(), found[1])
 
 

@@ -1,26 +1,24 @@
-"""Starts jobs under a seccomp filter, and answers their held calls from a thread of its own.
+"""Starts jobs under a seccomp filter, and answers the held calls of each from a thread of its own.
 
+A test and its thread then take turns on one CPU. The threads must belong to an ancestor of the
+tests, since no other process may read their memory on most systems.
 If proctor dies, the kernel fails the held calls, so no test waits for ever.
 """
 
 import ctypes
-import errno
 import os
-import select
 import signal
 import threading
 from collections.abc import Callable, Iterable
+from queue import SimpleQueue
 from typing import NamedTuple
 
 from proctor.observing import calls, seccomp
 from proctor.observing.accesses import Accesses, Files, Input
-from proctor.observing.states import Aspect, States
+from proctor.observing.states import States
 
-FAILS_ANYWAY = (errno.EFAULT, errno.ESRCH, errno.ENOENT)
-"""The call has a bad pointer or descriptor, or its process has gone."""
 M_TRIM_THRESHOLD = -1
-EVENTS_AT_ONCE = 32
-"""Python allocates room for them in each wait, and by default for a thousand."""
+ALL_SIGNALS = signal.valid_signals()
 
 
 class Observation(NamedTuple):
@@ -37,12 +35,8 @@ class Observer:
         _keep_free_from_opening_files()
         self._files = Files(states)
         self.ignore = self._files.ignore
+        self.writers_of = self._files.writers_of
         self._jobs: dict[int, Accesses] = {}
-        self._listeners: dict[int, Accesses] = {}
-        self._poll = select.epoll()
-        self._memory = seccomp.Memory()
-        self._lock = threading.Lock()
-        threading.Thread(target=self._answer, daemon=True).start()
 
     def start(self, number: int, spawn: Callable[[], int], required_files: Iterable[str]) -> int:
         """Calls `spawn`, which starts the job's process, and returns its result.
@@ -51,15 +45,15 @@ class Observer:
         The folder that this enters, and its search along PATH, count as the job's.
         """
         accesses = self._jobs[number] = Accesses(number, self._files)
+        listeners: SimpleQueue[int | None] = SimpleQueue()
+        threading.Thread(target=self._answer, args=(listeners, accesses), daemon=True).start()
 
         def spawn_filtered() -> int:
             try:
-                listener = self._filter.install()
+                listeners.put(self._filter.install())
             except seccomp.Unavailable as error:
                 accesses.incomplete_because = str(error)
-            else:
-                self._listeners[listener] = accesses
-                self._poll.register(listener, select.EPOLLIN)
+                listeners.put(None)
             for path in required_files:
                 os.path.exists(path)  # This makes it an input.
             return spawn()
@@ -71,36 +65,18 @@ class Observer:
 
         A server that a job leaves running adds to that for as long as it lives.
         """
-        with self._lock:
-            if (accesses := self._jobs.get(number)) is None:
-                return None
-            return Observation(list(accesses.inputs.values()), accesses.incomplete_because)
+        if (accesses := self._jobs.get(number)) is None:
+            return None
+        return Observation(list(accesses.inputs.copy().values()), accesses.incomplete_because)
 
-    def writers_of(self, path: bytes, aspect: Aspect) -> set[int]:
-        """Returns the numbers of the jobs that have written to a path."""
-        with self._lock:
-            return self._files.writers_of(path, aspect)
-
-    def _answer(self) -> None:
-        signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())
-        while True:
-            for listener, events in self._poll.poll(-1, EVENTS_AT_ONCE):
-                if not events & select.EPOLLIN:
-                    self._poll.unregister(listener)
-                    del self._listeners[listener]
-                    os.close(listener)
-                elif call := self._filter.receive(listener):
-                    with self._lock:
-                        self._note(call, self._listeners[listener])
-                    seccomp.let_continue(listener, call)
-
-    def _note(self, call: seccomp.Call, accesses: Accesses) -> None:
-        try:
-            calls.note(call, self._memory, accesses)
-        except Exception as error:
-            # Whatever has gone wrong, the test must not be left waiting.
-            if getattr(error, "errno", None) not in FAILS_ANYWAY:
-                accesses.incomplete_because = f"its call of {call.name} was not followed ({error})"
+    def _answer(self, listeners: SimpleQueue[int | None], accesses: Accesses) -> None:
+        """Answers the calls of one job, until its last process has gone."""
+        signal.pthread_sigmask(signal.SIG_BLOCK, ALL_SIGNALS)
+        if (listener := listeners.get()) is not None:
+            try:
+                calls.follow(self._filter.held_calls(listener), accesses)
+            finally:
+                os.close(listener)
 
 
 def _keep_free_from_opening_files() -> None:

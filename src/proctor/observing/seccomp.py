@@ -8,7 +8,9 @@ import errno
 import fcntl
 import os
 import re
+import select
 import struct
+from collections.abc import Iterator
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -52,6 +54,8 @@ _NOTIFICATION = struct.Struct("QI4xiI8x6Q")
 _BLANK = bytes(_NOTIFICATION.size)
 _RESPONSE = struct.Struct("QqiI")
 _libc = ctypes.CDLL(None, use_errno=True)
+_copy_memory = ctypes.PyDLL(None, use_errno=True).process_vm_readv
+"""It is too quick to be worth handing Python's lock to another thread."""
 
 
 class _Machine(NamedTuple):
@@ -68,11 +72,8 @@ class Unavailable(Exception):
     """This machine does not let us observe."""
 
 
-class Call(NamedTuple):
-    id: int
-    pid: int
-    name: str
-    arguments: tuple[int, ...]
+Call = tuple[str, int, tuple[int, ...]]
+"""A held call's name, the id of its process, and its arguments."""
 
 
 class _Program(ctypes.Structure):
@@ -106,15 +107,26 @@ class Filter:
         cause = os.strerror(ctypes.get_errno())
         raise Unavailable(f"the kernel or a sandbox refuses seccomp's notifications ({cause})")
 
-    def receive(self, listener: int) -> Call | None:
-        """Returns the next held call, or None if its process has given it up."""
-        try:
-            fields = _NOTIFICATION.unpack(fcntl.ioctl(listener, RECEIVE, _BLANK))
-        except OSError:
-            return None
-        call_id, pid, number, architecture = fields[:4]
-        is_native = architecture == self._machine.audit_code
-        return Call(call_id, pid, self._names[number] if is_native else FOREIGN, fields[4:])
+    def held_calls(self, listener: int) -> Iterator[Call]:
+        """Yields held calls until no process is left. Each goes on when the next is asked for.
+
+        Unlike `epoll`, `poll` lets the kernel wake this thread on the CPU that the caller has left.
+        """
+        poll = select.poll()
+        poll.register(listener, select.POLLIN)
+        notification, response = bytearray(_NOTIFICATION.size), bytearray(_RESPONSE.size)
+        names, native = self._names, self._machine.audit_code
+        while not poll.poll()[0][1] & select.POLLHUP:
+            try:
+                notification[:] = _BLANK
+                fcntl.ioctl(listener, RECEIVE, notification)
+                fields = _NOTIFICATION.unpack(notification)
+                call_id, pid, number, architecture = fields[:4]
+                yield names[number] if architecture == native else FOREIGN, pid, fields[4:]
+                _RESPONSE.pack_into(response, 0, call_id, 0, 0, CONTINUE)
+                fcntl.ioctl(listener, SEND, response)
+            except (FileNotFoundError, InterruptedError):
+                pass  # The process has given the call up, or has gone.
 
     def _compile(self) -> list[tuple[int, int, int, int]]:
         """Returns BPF instructions: an operation, how far to jump if true and if false, a value."""
@@ -139,14 +151,6 @@ class Filter:
         return [*code, (RETURN, 0, 0, ALLOW)]
 
 
-def let_continue(listener: int, call: Call) -> None:
-    """Lets the kernel carry out a held call, unless its process has gone."""
-    try:  # noqa: SIM105, since `suppress` would cost a microsecond for each call
-        fcntl.ioctl(listener, SEND, _RESPONSE.pack(call.id, 0, 0, CONTINUE))
-    except FileNotFoundError:
-        pass
-
-
 class Memory:
     """Reads what the arguments of a held call point to. One thread may use it at a time."""
 
@@ -154,7 +158,6 @@ class Memory:
         self._buffer = ctypes.create_string_buffer(PATH_MAX + 1)
         self._ours = (ctypes.c_size_t * 2)(ctypes.addressof(self._buffer), PATH_MAX)
         self._theirs = (ctypes.c_size_t * 2)()
-        self._copy = _libc.process_vm_readv
         self._one, self._no_flags = ctypes.c_ulong(1), ctypes.c_ulong(0)
 
     def string(self, pid: int, address: int) -> bytes:
@@ -170,5 +173,5 @@ class Memory:
 
     def _read(self, pid: int, address: int, size: int) -> None:
         self._theirs[0], self._theirs[1], one = address, size, self._one
-        if self._copy(pid, self._ours, one, self._theirs, one, self._no_flags) < 0:
+        if _copy_memory(pid, self._ours, one, self._theirs, one, self._no_flags) < 0:
             raise OSError(ctypes.get_errno(), "cannot read the process's memory")
