@@ -11,7 +11,7 @@ from proctor.evidence import placeholders
 from proctor.launchers.mpi.attempt import MpiAttempt
 from proctor.model.command import Command, Mpi
 
-SLOW_TO_IMPORT = {"collections", "contextlib", "ctypes", "enum", "re", "signal", "socket", "typing"}
+SLOW_TO_IMPORT = {"json", "pathlib", "re", "runpy", "socket", "subprocess", "typing"}
 
 
 @pytest.mark.parametrize("python", ["ours", "python-oldest", "python-newest"])

@@ -1,5 +1,5 @@
 """Collects what a test process reports, on its own host, and keeps out what others write.
 
-The MPI supervisor ships this package and `support` to other hosts. So it imports only the standard
-library, and those modules of `support` that do the same.
+The MPI supervisor ships this package to other hosts. So it imports only the standard library and
+`support.processes`.
 """

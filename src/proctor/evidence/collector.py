@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import os
+from contextlib import suppress
 
 from proctor.evidence import leases, placeholders
 from proctor.evidence.collected import CollectedFiles
 from proctor.support import processes
-from proctor.support.lean import suppress
 
 TYPE_CHECKING = False  # Importing `typing` would slow down the start of every rank.
 if TYPE_CHECKING:

@@ -5,10 +5,11 @@ A lease (fcntl(2)) makes the writer wait in `open` until we let go, and the kern
 
 import fcntl
 import os
+import signal
 import time
+from contextlib import suppress
 
 from proctor.support import processes
-from proctor.support.lean import signal, suppress
 
 PATIENCE = 0.25
 """Seconds to wait for a writer that has broken the lease, and has yet to fall asleep."""

@@ -3,8 +3,7 @@
 import os
 import select
 import time
-
-from proctor.support.lean import suppress
+from contextlib import suppress
 
 STDOUT, STDERR = 1, 2
 READ_SIZE = 1 << 16

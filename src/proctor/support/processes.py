@@ -1,15 +1,10 @@
 """Finding and signalling our own descendants, by id."""
 
-from __future__ import annotations
-
 import os
+import signal
 import time
-
-from proctor.support.lean import signal, suppress
-
-TYPE_CHECKING = False  # Importing `typing` would slow down the start of every rank.
-if TYPE_CHECKING:
-    from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable
+from contextlib import suppress
 
 KERNEL_LISTS_CHILDREN = os.path.exists("/proc/thread-self/children")
 UNKILLABLE_AFTER = 5.0
@@ -22,17 +17,11 @@ _children_files: dict[int, int] = {}
 
 def read(pid: int, name: str) -> bytes:
     """Returns a file of /proc, or nothing if the process has gone."""
-    content = b""
     try:
-        descriptor = os.open(f"/proc/{pid}/{name}", os.O_RDONLY)
-        try:
-            while more := os.read(descriptor, 1 << 14):  # `open` would double the system calls.
-                content += more
-        finally:
-            os.close(descriptor)
+        with open(f"/proc/{pid}/{name}", "rb", buffering=0) as file:
+            return file.readall()
     except OSError:
         return b""
-    return content
 
 
 def children(pid: int) -> list[int]:

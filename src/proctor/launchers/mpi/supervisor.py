@@ -8,18 +8,20 @@ group of its own, so that it outlives a SIGKILL from the launcher and can end wh
 
 from __future__ import annotations
 
+import ctypes
 import marshal
 import os
 import resource
 import select
+import signal
 import sys
 import time
+from contextlib import suppress
 
 from proctor.evidence.collector import Collector
 from proctor.evidence.relay import Relay
 from proctor.launchers.mpi.libraries import LibraryCheck
 from proctor.support import processes
-from proctor.support.lean import prctl, signal, suppress
 
 TYPE_CHECKING = False  # Importing `typing` would slow down the start of every rank.
 if TYPE_CHECKING:
@@ -40,6 +42,7 @@ GRACE_SECONDS = 0.5
 CANNOT_RUN = 127
 CANNOT_WRITE = "proctor: error: a rank cannot write to the run folder"
 
+prctl = ctypes.CDLL(None).prctl
 IGNORED_BY_LAUNCHER = [
     number
     for number in (signal.SIGCHLD, *STOP_SIGNALS)
