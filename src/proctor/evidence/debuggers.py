@@ -3,11 +3,11 @@
 import fcntl
 import marshal
 import os
+import shutil
 import subprocess
 from contextlib import suppress
 
 from proctor.support import processes
-from proctor.support.paths import which
 
 AT_ONCE = 4
 MAX_BYTES_EACH = 256 << 10
@@ -26,7 +26,7 @@ NONE_INSTALLED = b"[proctor: install elfutils or gdb to see the stacks of hung t
 
 def command() -> tuple[str, ...] | None:
     """Returns the words before a pid that print the stacks of its threads, the main one first."""
-    return next((argv for argv in COMMANDS if which(argv[0])), None)
+    return next((argv for argv in COMMANDS if shutil.which(argv[0])), None)
 
 
 def with_advice(printed: bytes) -> bytes:
