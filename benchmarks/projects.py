@@ -1,7 +1,9 @@
 """Fetches and builds the real suites, once."""
 
+import os
 import shutil
 import subprocess
+import sys
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -121,7 +123,9 @@ def _catch2_entries(source: Path, program: Path) -> Path:
 def googletest() -> Path:
     """GoogleTest's own tests and samples. The first build takes minutes."""
     options = "-Dgtest_build_tests=ON", "-Dgtest_build_samples=ON"
-    return _built(GOOGLETEST_SOURCES, FOLDER / "googletest", *options)
+    # The `python3` on PATH may be a version manager's script, which takes longer than most tests.
+    python = f"-DPython_EXECUTABLE={os.path.realpath(sys.executable)}"
+    return _built(GOOGLETEST_SOURCES, FOLDER / "googletest", *options, python)
 
 
 def leveldb() -> Path:

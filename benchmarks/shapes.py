@@ -16,6 +16,8 @@ MPI = {
     "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1",
     "OMPI_MCA_rmaps_base_oversubscribe": "1",
 }
+TWO_RANKS = "mpiexec", "-n", "2", "--oversubscribe", "--bind-to", "none"
+"""With the options that a config's preset gives, so that all runners start the same command."""
 FLOOR = "the program, once"
 
 
@@ -38,7 +40,7 @@ def serial(_rounds: int) -> Iterator[Row]:
 def collective(_rounds: int) -> Iterator[Row]:
     config = "-c", workloads.config("collective", ranks=2), "-o", "collective"
     contenders = {
-        FLOOR: partial(call, ["mpiexec", "-n", "2", workloads.binary("collective")], MPI),
+        FLOOR: partial(call, [*TWO_RANKS, workloads.binary("collective")], MPI),
         "--split": _first_run(*config, "--split"),
         "--warm 8": _first_run(*config, "--warm", "8"),
     }
@@ -49,7 +51,7 @@ def collective(_rounds: int) -> Iterator[Row]:
 
 @cache
 def _collective_tree() -> Tree:
-    return Tree("`collective` tree", workloads.tree("collective", "mpiexec -n 2"), (), MPI)
+    return Tree("`collective` tree", workloads.tree("collective", " ".join(TWO_RANKS)), (), MPI)
 
 
 def collective_tree(_rounds: int) -> Iterator[Row]:
