@@ -91,6 +91,18 @@ def test_output_is_seen_as_ctest_sees_it(pair, tree):
     assert run.statuses["beyond_any_cap_FAIL"] == "failed"
 
 
+def test_the_tag_of_a_skipped_case_wherever_it_is_printed(pair, tree):
+    scripts = {
+        "absent": "echo '[ SKIPPED ]'",
+        "in_two_pieces": "printf '[  SKIP'; sleep 0.05; echo 'PED ]'",
+        "after_long_output": "seq 5000; sleep 0.05; echo '[  SKIPPED ]'",
+        "before_long_output": "echo '[  SKIPPED ]'; sleep 0.05; seq 5000",
+        "in_a_line_that_ctest_drops": "echo '<CTestDetails>[  SKIPPED ]</CTestDetails>'",
+    }
+    rule = {"SKIP_REGULAR_EXPRESSION": r"\[  SKIPPED \]"}
+    pair.agree(tree(*(shell(name, script, **rule) for name, script in scripts.items())), "-j2")
+
+
 def test_time_limits(proctor, tree):
     # CTest 3.25 lets --timeout beat a TIMEOUT of 0.
     pair = Pair(NEWEST, proctor)

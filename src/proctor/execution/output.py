@@ -21,6 +21,7 @@ HEAD_BYTES = 4 << 20
 TAIL_BYTES = 4 << 20
 SKIP_TAG_PATTERNS = frozenset({r"\[  SKIPPED \]", r"\[  SKIPPED ]"})
 """What CMake's modules that discover cases use to notice a skipped one."""
+SKIP_TAG = b"[  SKIPPED ]"
 SANITIZER_KEYWORDS = (b": runtime error: ", b"Sanitizer: ")
 SANITIZER_REPORT = (
     rb"[^\n]{0,300}(?::\d+: runtime error: |(?:ERROR|WARNING): \w+Sanitizer: )[^\n]{0,300}"
@@ -55,7 +56,12 @@ class Output:
         self.out_of_memory: str | None = None
         self._folder = folder
         self._job = job
-        self._matcher = _matcher_for(job)
+        self._groups = _pattern_groups(
+            job.recipe.rules, job.deadlines.declared.after_match_patterns
+        )
+        # Most entries look only for the tag, and print a few lines without it: no matcher for them.
+        self._awaits_tag = self._groups.keys() == {Match.SKIP_TAG.value}
+        self._matcher = _matcher(self._groups) if self._groups and not self._awaits_tag else None
         self._file: int | None = None
         self._size = 0
         self._tail: deque[bytes] = deque()
@@ -66,6 +72,9 @@ class Output:
         return self._matcher.matched if self._matcher else {}
 
     def feed(self, data: bytes) -> None:
+        if self._awaits_tag and (len(whole := self.last + data) > LAST_BYTES or SKIP_TAG in whole):
+            self._awaits_tag, self._matcher = False, _matcher(self._groups)
+            self._matcher.feed(self.last)
         if self._matcher:
             self._matcher.feed(data)
         self.sanitizer = self.sanitizer or sanitizer_report(self.last[-400:] + data)
@@ -111,10 +120,7 @@ class Output:
             pass
 
 
-def _matcher_for(job: Job) -> OutputMatcher | None:
-    groups = _pattern_groups(job.recipe.rules, job.deadlines.declared.after_match_patterns)
-    if not groups:
-        return None
+def _matcher(groups: dict[str, tuple[str, ...]]) -> OutputMatcher:
     from proctor.support.patterns.streaming import OutputMatcher
 
     return OutputMatcher(groups)
