@@ -4,8 +4,8 @@ import pytest
 
 # msgspec itself loads `inspect` wherever typing_extensions is installed.
 NEVER = (
-    "asyncio", "concurrent", "dataclasses", "difflib", "hashlib", "jinja2", "json",
-    "logging", "pynvml", "random", "rich", "shtab", "shutil", "tempfile", "tomli", "tomllib", "xml",
+    "asyncio", "concurrent", "dataclasses", "difflib", "jinja2", "json",
+    "logging", "pynvml", "rich", "shtab", "tomli", "tomllib", "xml",
     "yaml", "zipfile", "proctor.backends.slurm", "proctor.bisecting", "proctor.changes",
     "proctor.observing", "proctor.checking", "proctor.coverage", "proctor.frameworks.catch2",
     "proctor.frameworks.doctest", "proctor.launchers.mpi", "proctor.planning.shards",

@@ -1,9 +1,8 @@
 """Tells versions of a file apart: cheaply by its stamp, or exactly by its digest."""
 
+import hashlib
 import os
 from typing import NamedTuple
-
-from proctor.support.digests import sha256
 
 
 class Stamp(NamedTuple):
@@ -54,4 +53,4 @@ def digest(path: str | bytes) -> str | None:
 
 def digest_of_value(value: object) -> str:
     """Returns a short digest of a value whose `repr` is the same in every run."""
-    return sha256(ascii(value).encode())[:16]
+    return hashlib.sha256(ascii(value).encode()).hexdigest()[:16]

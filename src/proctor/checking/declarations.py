@@ -2,6 +2,7 @@
 
 import os
 import re
+import shutil
 from collections import Counter
 from collections.abc import Iterator, Sequence, Set
 from functools import lru_cache
@@ -11,7 +12,6 @@ from proctor.launchers.known import syntax_of
 from proctor.model.command import Command
 from proctor.model.test import Entry
 from proctor.planning.order import find_cycle
-from proctor.support.paths import which
 from proctor.support.patterns.syntax import Anchor, BadPattern, Characters, Node, parse
 
 MOST_PROGRAMS_NAMED = 5
@@ -100,7 +100,7 @@ def _missing_behind_launcher(command: Command) -> str | None:
 
 
 def _is_executable(program: str, command: Command) -> bool:
-    return bool(which(_located(program, command), path=dict(command.env).get("PATH")))
+    return bool(shutil.which(_located(program, command), path=dict(command.env).get("PATH")))
 
 
 def _located(program: str, command: Command) -> str:

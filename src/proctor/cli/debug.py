@@ -1,6 +1,7 @@
 """`proctor debug`: one test under a debugger, with its folder, variables and fixtures."""
 
 import os
+import shutil
 from collections.abc import Sequence
 from contextlib import suppress
 from difflib import get_close_matches
@@ -31,7 +32,6 @@ from proctor.state import folders, journal
 from proctor.state.run_state import RunState
 from proctor.support import messages, scratch
 from proctor.support.escaping import pasteable
-from proctor.support.paths import which
 
 DEBUGGERS = ("gdb", "rocgdb", "lldb")
 
@@ -111,7 +111,7 @@ def _debug(
 
 def _debugger(given: str | None) -> tuple[str, ...]:
     """Returns the words that go before a program to run it under the debugger."""
-    text = given or next(filter(which, DEBUGGERS), None)
+    text = given or next(filter(shutil.which, DEBUGGERS), None)
     if text is None:
         raise ProctorError("no debugger is on PATH; install gdb, or name one with --debugger")
     words = words_of("--debugger", text)

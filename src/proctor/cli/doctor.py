@@ -16,7 +16,6 @@ from proctor.sources.discovery import is_therock_job, load_targets
 from proctor.sources.rocm.projects import DEFAULT_ROCM_PATH
 from proctor.sources.target import Target
 from proctor.support import gpu_drivers, gpus, messages, tools
-from proctor.support.paths import which
 
 VERSION_TIME_LIMIT = 10.0
 OBSTACLES_SHOWN = 5
@@ -78,7 +77,7 @@ def _tool(package: str, *names: str) -> str:
 
 
 def _on_path(package: str, *names: str) -> str:
-    path = next(filter(None, map(which, names)), None)
+    path = next(filter(None, map(shutil.which, names)), None)
     if path is None:
         raise ProctorError(f"{' or '.join(names)} is not on PATH; on Debian: apt install {package}")
     return path
@@ -176,7 +175,7 @@ def _examine(target: Target) -> Iterator[str]:
         yield f"{count} cannot run: {message}"
     launchers = Counter(mpi.launcher for test in tests if (mpi := test.recipe.command.mpi))
     for launcher, count in launchers.items():
-        if not which(launcher):
+        if not shutil.which(launcher):
             yield f"{count} cannot run without {launcher}; install MPI, or use --skip-unavailable"
     if unbuilt := [test.name for test in tests if test.is_unresolved]:
         names = ", ".join(unbuilt[:OBSTACLES_SHOWN])

@@ -1,7 +1,6 @@
 """Reads a command line by the table of flags, `settings.flags`."""
 
 import argparse
-from functools import partial
 from typing import Any
 
 from proctor.cli.ctest import spellings
@@ -64,11 +63,7 @@ def _flags_for(words: list[str], command: str) -> list[Flag]:
 
 class _CommandParser(argparse.ArgumentParser):
     def __init__(self, command: str, flags: list[Flag]) -> None:
-        # It formats only the usage, on one line. Without a width it would import `shutil`.
-        formatter = partial(argparse.HelpFormatter, width=80)
-        super().__init__(
-            f"proctor {command}", _usage(command), formatter_class=formatter, allow_abbrev=False
-        )
+        super().__init__(prog=f"proctor {command}", usage=_usage(command), allow_abbrev=False)
         self._command = command
         add_flags(self, flags)
 

@@ -1,6 +1,7 @@
 """`proctor tune`: checks its flags, runs the search, and prints or writes what it found."""
 
 import os
+import shutil
 import time
 from pathlib import Path
 
@@ -20,7 +21,6 @@ from proctor.settings.parts import Layer, Reporting, Settings, changed
 from proctor.sources.target import Target, pinned_flags
 from proctor.state import folders
 from proctor.support import messages
-from proctor.support.paths import remove_tree
 from proctor.tuning import records, table
 from proctor.tuning.document import Document
 from proctor.tuning.earlier import with_earlier
@@ -68,7 +68,7 @@ def execute(settings: Settings) -> int:
         tuner.conclude(reporting)
         return code
     finally:
-        remove_tree(scratch)
+        shutil.rmtree(scratch, ignore_errors=True)
 
 
 def _check_flags(settings: Settings, typed: Layer) -> None:

@@ -1,6 +1,7 @@
 """Finds the instrumented programs and libraries that tests run, without running them."""
 
 import os
+import shutil
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from enum import Enum
@@ -12,7 +13,6 @@ from proctor.model.command import Command
 from proctor.model.test import Runnable, Test
 from proctor.sources.target import CoverageScope, Target
 from proctor.support import elf
-from proctor.support.paths import which
 
 
 class Instrumentation(Enum):
@@ -92,7 +92,7 @@ def _instrumentation(path: str) -> Instrumentation | None:
 
 def _loaded_by(command: Command) -> Iterator[str]:
     for position, word in enumerate(command.argv):
-        searched = which(word) if position == 0 and os.sep not in word else None
+        searched = shutil.which(word) if position == 0 and os.sep not in word else None
         path = os.path.abspath(searched or os.path.join(command.cwd or "", word))
         if elf.is_loadable(path):
             yield path

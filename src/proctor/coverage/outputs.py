@@ -1,11 +1,10 @@
 """The files and totals of a report, which are the same for every compiler."""
 
+import shutil
 from pathlib import Path
 from typing import NamedTuple
 
 from msgspec import Struct
-
-from proctor.support.paths import remove_tree
 
 FOLDER = "report"
 INDEX = "index.html"
@@ -41,4 +40,4 @@ def clear(report: Path) -> None:
     for pattern in (INDEX, FUNCTIONS, LCOV, GCOVR_JSON, *GCOVR_PAGES):
         for file in report.glob(pattern):
             file.unlink()
-    remove_tree(report / LLVM_PAGES)
+    shutil.rmtree(report / LLVM_PAGES, ignore_errors=True)

@@ -1,6 +1,7 @@
 """The raw profiles of a run: where they go, and where the last run's are."""
 
 import glob
+import hashlib
 import os
 import shutil
 from collections.abc import Iterable, Sequence
@@ -8,7 +9,6 @@ from pathlib import Path
 
 from proctor.model.errors import ProctorError
 from proctor.support import messages
-from proctor.support.digests import sha256
 from proctor.support.names import some_lines
 
 RAW = "logs/rawfiles"
@@ -31,7 +31,7 @@ def rename_counts(folder: Path, old: str, new: str) -> None:
 
 def bookmark(state_dir: str, locations: Sequence[str]) -> Path:
     """Returns the path of the link to these targets' last run with coverage."""
-    key = sha256(os.fsencode("\0".join(sorted(locations))))[:16]
+    key = hashlib.sha256(os.fsencode("\0".join(sorted(locations)))).hexdigest()[:16]
     return Path(state_dir, "coverage", key)
 
 

@@ -1,6 +1,7 @@
 """The temporary folder for the files of all watched processes. One for each would slow them."""
 
 import os
+import shutil
 import signal
 import threading
 import time
@@ -10,7 +11,6 @@ from queue import SimpleQueue
 
 from proctor.execution import guard
 from proctor.support import scratch
-from proctor.support.paths import remove_tree
 
 GATHERING = 0.02
 """Seconds between removals, so that the thread does not wake for each quick process."""
@@ -24,7 +24,7 @@ class ScratchFolder:
 
     def __init__(self) -> None:
         self.root = self.path = scratch.lasting_folder()
-        guard.at_exit.append(partial(remove_tree, self.root))
+        guard.at_exit.append(partial(shutil.rmtree, self.root, ignore_errors=True))
         if os.geteuid() == 0:
             # A program may give up its rights, so its files are hidden by their names instead.
             os.chmod(self.root, 0o711)
@@ -41,7 +41,7 @@ class ScratchFolder:
     def discard(self, files: list[str], folders: list[str]) -> None:
         """Removes the files soon, and the folders now, since the next test may need their room."""
         for folder in folders:
-            remove_tree(folder)
+            shutil.rmtree(folder, ignore_errors=True)
         if files:
             self._discarded.put(files)
 

@@ -4,6 +4,7 @@ import ctypes
 import errno
 import os
 import resource
+import shutil
 import sys
 from collections.abc import Mapping, Sequence
 from functools import cache, lru_cache
@@ -11,7 +12,6 @@ from typing import Any
 
 from proctor.execution import caller
 from proctor.model.command import Command
-from proctor.support.paths import which
 
 POSIX_SPAWN_SETPGROUP = 2
 POSIX_SPAWN_SETSIGDEF = 4
@@ -81,7 +81,7 @@ class Spawner:
     def _start(self, argv: Sequence[str], env: Variables, actions: Any, group: int | None) -> int:
         program = argv[0]
         if "/" not in program:
-            program = which(program, path=env.given.get("PATH", os.defpath)) or program
+            program = shutil.which(program, path=env.given.get("PATH", os.defpath)) or program
         if env.given.get("_") in self._own_paths:
             env.change("_", program)  # A shell sets it to the program that it starts.
         try:

@@ -2,12 +2,13 @@
 
 import os
 import signal
+import tempfile
 from typing import IO
 
 from proctor.evidence import debuggers
 from proctor.execution.spawn import Refusal, Spawner, Variables
 from proctor.model.command import Command
-from proctor.support import processes, scratch, tools
+from proctor.support import processes, tools
 
 TIME_LIMIT = 10.0
 MPI_PLUMBING = (b"rank-supervisor", b"orted", b"prted", b"hydra_pmi_proxy")
@@ -57,7 +58,7 @@ class StackDump:
         argv = (*self._debugger, str(pid))
         env = Variables(tools.without_sanitizers(os.environ) | {"DEBUGINFOD_URLS": ""})
         try:
-            file = scratch.unnamed_file()  # It is closed in `text`.
+            file = tempfile.TemporaryFile()  # noqa: SIM115 (it is closed in `text`)
             self._files.append((f"process {pid}: {processes.command_line(pid)}", file))
             debugger = self._spawner.start(Command(argv), argv, env, file.fileno())
         except (OSError, Refusal):

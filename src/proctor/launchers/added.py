@@ -3,6 +3,7 @@
 import os
 import re
 import shlex
+import shutil
 
 from msgspec.structs import replace
 
@@ -13,7 +14,6 @@ from proctor.model.command import Command, Wrapper, WrapperKind
 from proctor.model.errors import ProctorError
 from proctor.model.recipe import Recipe
 from proctor.support import elf
-from proctor.support.paths import which
 
 
 def words_of(flag: str, text: str) -> tuple[str, ...]:
@@ -25,7 +25,7 @@ def words_of(flag: str, text: str) -> tuple[str, ...]:
         program, *arguments = shlex.split(text) or [""]
     except ValueError as error:
         raise ProctorError(f"{flag} {text!r}: {str(error).lower()}") from None
-    if (found := which(program)) is None:
+    if (found := shutil.which(program)) is None:
         raise ProctorError(
             f"{flag} {text!r}: there is no program {program!r} that can be run; install it, or "
             "give its path"

@@ -2,6 +2,7 @@
 
 import os
 import re
+import shutil
 from collections.abc import Iterator, Sequence
 from functools import cache, lru_cache
 
@@ -9,7 +10,6 @@ from msgspec import Struct
 
 from proctor.launchers.known import ENV, Syntax, name_of, syntax_of
 from proctor.model.command import Command, Dialect, Environment, Launcher, Mpi, Wrapper, WrapperKind
-from proctor.support.paths import which
 
 Words = tuple[str, ...]
 
@@ -119,7 +119,7 @@ def is_system_tool(program: str) -> bool:
 
 @lru_cache(maxsize=1024)
 def _on_path(name: str, path: str | None) -> str | None:
-    return None if name.isdecimal() or "=" in name else which(name, path=path)
+    return None if name.isdecimal() or "=" in name else shutil.which(name, path=path)
 
 
 @cache

@@ -1,5 +1,6 @@
 """The lists of cases that a plan rests on: fresh, or the last run's until a fresh one is in."""
 
+import hashlib
 import os
 from collections.abc import Callable, Iterable
 from functools import lru_cache
@@ -13,7 +14,6 @@ from proctor.model.command import Command, Environment
 from proctor.model.errors import ProctorError
 from proctor.model.recipe import Needs, Recipe
 from proctor.programs.listing import listing_command, measured_listing
-from proctor.support.digests import sha256
 from proctor.support.tools import Cost
 
 COST = ":cost"
@@ -132,4 +132,4 @@ def key_of(recipe: Recipe) -> Command:
 
 
 def _stored_key(recipe: Recipe) -> str:
-    return sha256(ascii(key_of(recipe)).encode())
+    return hashlib.sha256(ascii(key_of(recipe)).encode()).hexdigest()

@@ -1,6 +1,7 @@
 """What a process leaves: each case's part of a shared log, attachments, a resource spec."""
 
 import os
+import shutil
 from contextlib import suppress
 from pathlib import Path
 
@@ -76,8 +77,6 @@ def with_attachments(folder: Path, wanted: Attachments, result: Result) -> Resul
     files = wanted.files + (wanted.files_on_failure if result.status in FAILURES else ())
     if result.process is None or not files:
         return result
-    import shutil
-
     home = Path("attachments", Path(log_name(result.process, result.name)).stem)
     copies: list[str] = []
     for index, file in enumerate(dict.fromkeys(files)):

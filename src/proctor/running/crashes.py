@@ -1,6 +1,7 @@
 """The stack of a crash, from a rerun under gdb, which comes after all verdicts and changes none."""
 
 import re
+import shutil
 import time
 from collections.abc import Callable, Iterator
 from contextlib import suppress
@@ -24,7 +25,6 @@ from proctor.programs.commands import argv_of, with_causes
 from proctor.reports.causes import cause_of
 from proctor.running.recorder import Recorder
 from proctor.scheduling.capacity import Capacity
-from proctor.support.paths import which
 from proctor.time_limits.deadlines import Deadlines
 
 DEBUGGERS = ("gdb", "rocgdb")
@@ -53,7 +53,7 @@ class Crashes(Struct):
 
     def add_stacks(self, crashed: list[Test]) -> None:
         """Runs a few of these tests again under gdb, and adds each stack to its test's log."""
-        debugger = next(filter(None, map(which, DEBUGGERS)), None)
+        debugger = next(filter(None, map(shutil.which, DEBUGGERS)), None)
         if debugger is None:
             return
         state, deadline = self.recorder.state, time.monotonic() + TIME_LIMIT

@@ -1,7 +1,10 @@
 """Makes run folders, finds the last one, and prunes old ones."""
 
+import hashlib
 import os
 import re
+import shutil
+import tempfile
 import time
 from contextlib import suppress
 from pathlib import Path
@@ -9,8 +12,6 @@ from pathlib import Path
 from proctor.model.errors import ProctorError
 from proctor.state import journal
 from proctor.support import messages
-from proctor.support.digests import sha256
-from proctor.support.paths import remove_tree
 
 RUNS_KEPT = 20
 RUN_NAME = re.compile(r"\d{8}-\d{6}-\w+")
@@ -28,8 +29,6 @@ def new_run(state_dir: Path) -> Path:
         folder = runs / f"{time.strftime('%Y%m%d-%H%M%S')}-{os.urandom(3).hex()}"
         (folder / "logs").mkdir(parents=True)
     except OSError as error:
-        import tempfile
-
         folder = Path(tempfile.mkdtemp(prefix="proctor-run-"))
         messages.warn(
             f"cannot write to {state_dir}: {error.strerror}; this run's logs go to {folder}"
@@ -93,7 +92,7 @@ def prune(state_dir: Path) -> None:
         planned = [run for run in runs if run not in unplanned]
         for run in planned[:-RUNS_KEPT] + unplanned[:-RUNS_KEPT]:
             if not journal.is_in_use(run):
-                remove_tree(run)
+                shutil.rmtree(run, ignore_errors=True)
         for pointer in (state_dir / "last-of").iterdir():
             if not pointer.exists():
                 pointer.unlink()
@@ -102,4 +101,4 @@ def prune(state_dir: Path) -> None:
 def _pointer(state_dir: Path, key: str | None) -> Path:
     if key is None:
         return state_dir / "last"
-    return state_dir / "last-of" / sha256(os.fsencode(key))[:16]
+    return state_dir / "last-of" / hashlib.sha256(os.fsencode(key)).hexdigest()[:16]

@@ -10,8 +10,8 @@ import sys
 from collections import deque
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from functools import cached_property
-from typing import IO, TextIO
+from tempfile import SpooledTemporaryFile
+from typing import TextIO
 
 from proctor.support.escaping import inert
 
@@ -23,14 +23,9 @@ class _Backlog:
     """The text that a slow reader (`| less`) has yet to take, on stdout and stderr, in order."""
 
     def __init__(self) -> None:
+        self._data = SpooledTemporaryFile(MOST_BYTES_IN_MEMORY)  # noqa: SIM115
         self._pieces: deque[tuple[TextIO, int]] = deque()
         self._position = 0
-
-    @cached_property
-    def _data(self) -> IO[bytes]:
-        from tempfile import SpooledTemporaryFile
-
-        return SpooledTemporaryFile(MOST_BYTES_IN_MEMORY)
 
     def add(self, stream: TextIO, text: str) -> None:
         """Writes what the reader takes at once, and keeps the rest."""

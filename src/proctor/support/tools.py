@@ -6,6 +6,7 @@ import re
 import shlex
 import signal
 import subprocess
+import tempfile
 import threading
 import time
 from collections.abc import Callable, Mapping, Sequence
@@ -16,7 +17,6 @@ from typing import IO
 from msgspec import Struct
 
 from proctor.model.errors import ProctorError
-from proctor.support import scratch
 from proctor.support.limits import SizeLimit
 
 EXCERPT_LINES = 40
@@ -52,7 +52,7 @@ def run(
     if env is None:
         env = without_sanitizers(os.environ)
     # Files, not pipes: a child left holding a pipe would keep us waiting.
-    with scratch.unnamed_file() as out, scratch.unnamed_file() as err:
+    with tempfile.TemporaryFile() as out, tempfile.TemporaryFile() as err:
         try:
             process = subprocess.Popen(
                 argv, cwd=cwd, env=env, stdin=subprocess.DEVNULL, stdout=out, stderr=err
@@ -129,7 +129,7 @@ def _check_room(file: IO[bytes], program: str) -> None:
     except OSError as error:
         if error.errno in (errno.ENOSPC, errno.EDQUOT):
             raise ProctorError(
-                f"{scratch.place()} is full, so the output of {program} may be lost; "
+                f"{tempfile.gettempdir()} is full, so the output of {program} may be lost; "
                 "free some space there, or set TMPDIR"
             ) from None
 

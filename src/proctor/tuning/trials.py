@@ -23,7 +23,6 @@ from proctor.settings.parts import Reporting, Settings
 from proctor.sources.discovery import load_targets
 from proctor.state import folders
 from proctor.state.journal import Journal
-from proctor.support.paths import remove_tree
 from proctor.tuning.recording import Recording
 from proctor.tuning.records import Request, Trial
 
@@ -56,7 +55,7 @@ class Trials:
             said = (place / "console").read_text(errors="replace").strip()[-2000:]
             raise ProctorError(f"a trial ended with exit code {code}\n{said}".strip()) from None
         if place / "run" != self._first_folder:
-            remove_tree(place / "run")  # Logs can fill a disk.
+            shutil.rmtree(place / "run", ignore_errors=True)  # Logs can fill a disk.
         return replace(
             trial, cpu_seconds=_cpu_seconds() - cpu_before, state_dir=str(place / "state")
         )

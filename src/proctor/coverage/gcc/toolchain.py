@@ -3,11 +3,11 @@
 import os
 import re
 import shlex
+import shutil
 from functools import cache
 
 from proctor.model.errors import ProctorError
 from proctor.support import tools
-from proctor.support.paths import which
 
 OLDEST_GCOVR = (7, 0)
 """The first that writes lcov's format."""
@@ -18,7 +18,7 @@ VERSION_TIME_LIMIT = 60.0
 @cache
 def find_gcovr() -> str:
     """Returns the gcovr on PATH, if it is new enough."""
-    path = which("gcovr")
+    path = shutil.which("gcovr")
     if path is None:
         raise ProctorError(f"the coverage of a --coverage build needs gcovr on PATH. {INSTALL}")
     version = _version_in(_banner([path]))
@@ -42,7 +42,7 @@ def find_gcov(wanted: tuple[int, int], compiler: str | None) -> list[str]:
         folder, name = os.path.split(compiler)
         # x86_64-conda-linux-gnu-g++ has x86_64-conda-linux-gnu-gcov beside it.
         names.append(os.path.join(folder, name[: name.rfind("-") + 1] + "gcov"))
-    commands = [[path] for path in dict.fromkeys(map(which, names)) if path]
+    commands = [[path] for path in dict.fromkeys(map(shutil.which, names)) if path]
     others = []
     for command in [named_gcov()] if named_gcov() else commands:
         version = _version_in(_banner(command))

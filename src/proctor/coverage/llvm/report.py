@@ -2,6 +2,7 @@
 
 import os
 import re
+import shutil
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -15,7 +16,6 @@ from proctor.coverage.outputs import Count, Summary
 from proctor.model.errors import ProctorError
 from proctor.sources.target import CoverageScope
 from proctor.support import messages, tools
-from proctor.support.paths import which
 
 LIST = "logs/rawprofiles.list"
 MERGED = "logs/merged.profdata"
@@ -77,7 +77,7 @@ class LlvmReporter:
         common.append(f"--instr-profile={merged}")
         files = _source_files(cov, common, scopes)
         common += (file.filename for file in files)
-        demangler = ["--Xdemangler=c++filt"] if which("c++filt") else []
+        demangler = ["--Xdemangler=c++filt"] if shutil.which("c++filt") else []
         html = ["--format=html", f"--output-dir={report}", f"--project-title={scopes[0].title}"]
         commands = (
             [cov, "show", *common, *demangler, *html],

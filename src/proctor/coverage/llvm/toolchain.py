@@ -3,13 +3,13 @@
 import os
 import re
 import shlex
+import shutil
 from collections.abc import Sequence
 from pathlib import Path
 
 from proctor.model.errors import ProctorError
 from proctor.sources.target import CoverageScope
 from proctor.support import tools
-from proctor.support.paths import which
 
 
 def find_profdata(scopes: Sequence[CoverageScope]) -> str:
@@ -34,12 +34,12 @@ def call(argv: Sequence[str]) -> tools.Finished:
 
 def _find(name: str, named: str | None, scopes: Sequence[CoverageScope]) -> str:
     if named:
-        if found := which(named):
+        if found := shutil.which(named):
             return found
         raise ProctorError(f"paths.{name} is not a program: {named}. Correct it, or leave it out.")
     folders = [folder for scope in scopes for folder in scope.tool_folders]
     path = [*folders, *os.get_exec_path()]
-    if found := which(name, path=os.pathsep.join(path)) or _newest_numbered(name, path):
+    if found := shutil.which(name, path=os.pathsep.join(path)) or _newest_numbered(name, path):
         return found
     raise ProctorError(
         f"--coverage-report needs {name}, which is not in {' or '.join([*folders, 'PATH'])}. "

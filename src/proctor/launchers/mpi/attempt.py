@@ -4,6 +4,7 @@ import ast
 import marshal
 import os
 import re
+import shutil
 import signal
 import time
 from collections.abc import Iterable
@@ -21,7 +22,6 @@ from proctor.launchers.mpi import launch, shell, shipping, supervisor
 from proctor.model.command import Command, Dialect, Mpi
 from proctor.model.evidence import Rank
 from proctor.support import processes
-from proctor.support.paths import remove_tree
 
 HEARTBEAT_TIMEOUT = 120.0
 HEARTBEAT_INTERVAL = 1.0
@@ -82,7 +82,7 @@ class MpiAttempt:
             "raises_memory_lock": mpi.dialect is not Dialect.AS_WRITTEN,
         }
         # What an earlier run left in a reused folder is no evidence of this one.
-        remove_tree(folder)
+        shutil.rmtree(folder, ignore_errors=True)
         folder.mkdir(parents=True)
         shipping.ship(folder)
         (folder / supervisor.ORDERS).write_bytes(marshal.dumps(orders, 2))
@@ -207,7 +207,7 @@ def _tidy(file: Path) -> None:
     if name.endswith(".report.0"):
         file.rename(file.with_name(name.replace(".report.0", ".json")))
     elif name.endswith(".scratch"):
-        remove_tree(file)
+        shutil.rmtree(file, ignore_errors=True)
     elif name in SHIPPED_FILES or name.endswith(TRANSIENT_SUFFIXES) or ".stacks" in name:
         file.unlink()
 

@@ -1,6 +1,7 @@
 """Gives each entry its command: at once, or late, if an earlier test builds its executable."""
 
 import os
+import shutil
 from functools import cache, cached_property
 from typing import NamedTuple
 
@@ -19,7 +20,6 @@ from proctor.model.test import (
 )
 from proctor.programs.commands import identify, written_selection
 from proctor.sources.ctest.listing import FailedSearch, ListedEntry, Lister
-from proctor.support.paths import which
 
 LAUNCH_SCRIPT = "/GoogleTest/LaunchTest.cmake"
 LAUNCH_SETTINGS = {
@@ -130,7 +130,7 @@ class LateCommands:
         cwd = test.recipe.command.cwd or ""
         if any(os.path.isfile(os.path.join(cwd, place)) for place in search.places):
             return True
-        return which(search.program, path=self._path) is not None
+        return shutil.which(search.program, path=self._path) is not None
 
 
 def _describe_missing(search: FailedSearch | None) -> str:

@@ -2,12 +2,12 @@
 
 import os
 import shlex
+import shutil
 from pathlib import Path
 from typing import NamedTuple
 
 from proctor.model.errors import ProctorError
 from proctor.sources.ctest.tree_settings import setting
-from proctor.support.paths import which
 
 FINDING_CODE = 97
 # Memory that is "possibly lost" or "still reachable" is what any running thread leaves.
@@ -66,7 +66,7 @@ def _tool(tree: Path, kind: str, suppressions: str) -> Tool:
             f"the memory checker of {tree} is {kind or program}, which proctor does not know; "
             "give --wrapper with it, and with its option to exit with an error on a finding"
         )
-    if (found := which(program)) is None:
+    if (found := shutil.which(program)) is None:
         raise ProctorError(f"-T memcheck needs {program}, which is not found; install it")
     own = "CudaSanitizerCommandOptions" if is_cuda else "ValgrindCommandOptions"
     text = setting(tree, "MemoryCheckCommandOptions") or setting(tree, own)

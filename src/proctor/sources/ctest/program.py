@@ -1,12 +1,12 @@
 """Finds CMake's own `ctest`, also where proctor is linked or wrapped under that name."""
 
 import os
+import shutil
 from functools import cache
 from pathlib import Path
 
 from proctor.model.errors import ProctorError
 from proctor.support import tools
-from proctor.support.paths import which
 
 CHOSEN = "PROCTOR_CTEST"
 PROBING = "PROCTOR_SEEKS_CTEST"
@@ -22,12 +22,12 @@ def real_ctest(test_path: str | None = None) -> str:
     if PROBING in os.environ:
         raise ProctorError("this is proctor, and not CMake's ctest")
     if chosen := os.getenv(CHOSEN):
-        if found := _verified(which(chosen)):
+        if found := _verified(shutil.which(chosen)):
             return found
         raise ProctorError(f"{CHOSEN} is {chosen}, which is not CMake's ctest; set it to that")
     folders = [*(test_path.split(os.pathsep) if test_path else ()), *os.get_exec_path()]
     for folder in dict.fromkeys(folders):
-        if found := _verified(which("ctest", path=folder or os.curdir)):
+        if found := _verified(shutil.which("ctest", path=folder or os.curdir)):
             return found
     raise ProctorError(
         "CMake's ctest is not on PATH, and it is needed to read a CTest tree; install CMake "

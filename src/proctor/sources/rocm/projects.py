@@ -1,6 +1,7 @@
 """Loads a project's tests as its preset says: a CTest folder, or commands and pytest runs."""
 
 import os
+import shutil
 from collections.abc import Callable, Sequence
 from functools import cache
 from pathlib import Path
@@ -22,7 +23,6 @@ from proctor.sources.rocm import tiers
 from proctor.sources.rocm.filled_preset import FilledPreset
 from proctor.sources.rocm.presets import Facts, PresetTest, ProjectPreset, load_presets
 from proctor.sources.target import Target
-from proctor.support.paths import which
 from proctor.support.patterns.dialect import compile_pattern
 
 DEFAULT_ROCM_PATH = "/opt/rocm"
@@ -165,6 +165,6 @@ def _pytest(arguments: list[str], cwd: str, env: Environment, timeout: float | N
 
 def _python(env: Environment) -> str:
     """Returns the job's own Python, which has the tests' requirements, unlike proctor's."""
-    if python := which("python3", path=child_environment(env).get("PATH")):
+    if python := shutil.which("python3", path=child_environment(env).get("PATH")):
         return python
     raise ProctorError("python3 is not on PATH; activate the environment that has pytest")

@@ -1,6 +1,7 @@
 """Chooses the launcher of a test with several ranks: which `mpirun`, its options, and the hosts."""
 
 import os
+import shutil
 
 from proctor.launchers.base import variables_set_by
 from proctor.launchers.known import MPIEXEC
@@ -16,7 +17,6 @@ from proctor.sources.suite_config.machine import Hosts, Machine, Size, host_name
 from proctor.sources.suite_config.project import Project
 from proctor.sources.suite_config.reading import ConfigEntry
 from proctor.sources.suite_config.records import MpiArgs
-from proctor.support.paths import which
 
 OPEN_MPI_ONLY = (*MCA_FLAGS, "oversubscribe", "allow-run-as-root")
 HOST_LIST_FLAGS = ("host", "hosts", "H")
@@ -62,7 +62,7 @@ def launch_of(entry: ConfigEntry, size: Size, project: Project, machine: Machine
 
 def launcher_shortage(mpi: Mpi, size: Size, project: Project, machine: Machine) -> str | None:
     """Returns why the machine cannot launch a test: no launcher, or too few hosts."""
-    if not which(mpi.launcher):
+    if not shutil.which(mpi.launcher):
         return f"there is no {mpi.launcher}; install Open MPI or MPICH, or correct paths.mpi_path"
     hosts = len(mpi.hosts) or machine.allocated_nodes
     if size.nodes > hosts and not project.asked.resources.slurm:
@@ -89,7 +89,7 @@ def _program(project: Project) -> str:
     prefix = project.configured_path("mpi_path")
     program = str(prefix / "bin" / "mpirun") if prefix else "mpirun"
     # Debian installs both MPIs side by side, and gives the plain name to Open MPI.
-    if project.asked.building.mpich and which(f"{program}.mpich"):
+    if project.asked.building.mpich and shutil.which(f"{program}.mpich"):
         return f"{program}.mpich"
     return program
 

@@ -2,6 +2,7 @@
 
 import os
 import re
+import shutil
 from contextlib import suppress
 from functools import cached_property
 from math import ceil
@@ -14,7 +15,6 @@ from proctor.sources.suite_config.project import Project
 from proctor.sources.suite_config.records import TestEntry
 from proctor.support import tools
 from proctor.support.gpus import CUDA, HIP, ROCR, find
-from proctor.support.paths import which
 from proctor.support.text import read_text
 
 PROBE_SECONDS = 30
@@ -64,7 +64,7 @@ class Machine:
 
     def _ask_rocminfo(self) -> int:
         rocm = self._project.toolchain.get("ROCM_PATH")
-        program = (rocm and which(f"{rocm}/bin/rocminfo")) or which("rocminfo")
+        program = (rocm and shutil.which(f"{rocm}/bin/rocminfo")) or shutil.which("rocminfo")
         if not program:
             return 0
         try:

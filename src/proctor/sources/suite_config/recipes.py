@@ -1,7 +1,9 @@
 """Turns a config's entry into a test that the engine can run."""
 
+import hashlib
 import os
 import re
+import shutil
 from pathlib import Path
 from typing import NamedTuple
 
@@ -19,8 +21,6 @@ from proctor.sources.suite_config.machine import Machine, Size, gpu_shortage, ne
 from proctor.sources.suite_config.project import Project
 from proctor.sources.suite_config.reading import ConfigEntry
 from proctor.sources.suite_config.records import TestEntry, Variables
-from proctor.support.digests import sha256
-from proctor.support.paths import which
 
 TIMEOUT_CODE = 124
 """What timeout(1) exits with."""
@@ -168,7 +168,7 @@ def _pytest_call(entry: ConfigEntry, project: Project, junit_report: Path) -> Pr
         missing = "it has no test_dir; name the folder of its pytest tests"
     elif not os.path.isdir(folder):
         missing = f"there is no folder {folder}; correct its test_dir"
-    elif not which(python) and (test.python_bin or not test.setup_venv):
+    elif not shutil.which(python) and (test.python_bin or not test.setup_venv):
         missing = f"there is no {python}; install it, or correct python_bin"
     return ProgramCall(argv, folder, missing)
 
@@ -176,7 +176,7 @@ def _pytest_call(entry: ConfigEntry, project: Project, junit_report: Path) -> Pr
 def junit_name(name: str, test_id: str, is_unique: bool) -> str:
     safe = re.sub(r"[^\w.-]", "_", name, flags=re.ASCII)[:100]
     if safe != name or not is_unique:
-        safe += "_" + sha256(test_id.encode())[:8]
+        safe += "_" + hashlib.sha256(test_id.encode()).hexdigest()[:8]
     return f"pytest_{safe}.xml"
 
 
