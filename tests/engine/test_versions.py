@@ -64,6 +64,7 @@ def test_the_rules_of_batching_hold(proctor, build, tmp_path, lines, unusual):
         ("prints a case", 2),
         ("hides and prints a case", 2),
         ("closes its output", 2),
+        ("cuts its output", 2),
         ("breaks a name", 2),
         ("refuses shards", 2),
         ("shards itself", 2),

@@ -50,5 +50,6 @@ int main(int argc, char** argv) {
   if (habit == "prints around") printf("Done.\n  device0\n");
   if (habit == "prints a case") printf("  device0\n");
   if (habit == "hides and prints a case") printf("  device 0\n");
+  if (habit == "cuts its output" && ftruncate(1, lseek(1, 0, SEEK_CUR) - 2)) return 1;
   return code;
 }

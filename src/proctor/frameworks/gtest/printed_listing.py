@@ -48,7 +48,7 @@ def _cases(lines: Iterator[str], headings: set[str]) -> tuple[list[str], bool]:
     names: list[str] = []
     heading = ""
     for line in lines:
-        if line.startswith(INDENT):
+        if line.startswith(INDENT) and line.endswith("\n"):
             names.append(heading + line[len(INDENT) : -1].partition("  # GetParam() = ")[0])
         elif (heading := _heading(line)) not in headings:
             return names, False
