@@ -18,19 +18,33 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 
-# Long files that would otherwise start late, and leave cores idle at the end of a parallel run.
+# The order in which workers take files. Those that mostly wait come first, and then those that
+# compute for long, so that no core idles at the end of a parallel run.
 FIRST = (
     "tests/tuning/traps/",
     "tests/slurm/test_losses.py",
-    "tests/slurm/test_allocation.py",
+    "tests/engine/test_batching.py",
+    "tests/engine/test_versions.py",
+    "tests/verdicts/test_draws.py",
     "tests/test_manual.py",
+    "tests/slurm/",
     "tests/tuning/test_command.py",
+    "tests/mpi/",
+    "tests/engine/",
     "tests/verdicts/",
+    "tests/rocm/test_check_gpu.py",
+    "tests/speed/",
+    "tests/reports/",
 )
 
 
+def place_in_order(item):
+    places = (place for place, prefix in enumerate(FIRST) if item.nodeid.startswith(prefix))
+    return next(places, len(FIRST))
+
+
 def pytest_collection_modifyitems(items):
-    items.sort(key=lambda item: not item.nodeid.startswith(FIRST))
+    items.sort(key=place_in_order)
 
 
 @pytest.hookimpl(wrapper=True)
