@@ -44,21 +44,20 @@ def test_green_needs_the_launcher_and_every_rank(ending, code, trace):
 
 
 def test_a_rank_that_never_started_fails_even_a_plain_program():
-    status, message, *_ = judged([Rank(0, "a", ended=True, code=0), Rank(1)], has_cases=False)
-    assert status is Status.FAILED
-    assert "rank 1: never started" in message
+    verdict = judged([Rank(0, "a", ended=True, code=0), Rank(1)], has_cases=False)
+    assert verdict.status is Status.FAILED
+    assert "rank 1: never started" in verdict.message
 
 
 def test_a_host_that_does_not_answer_is_named():
-    status, message, *_ = judged([Rank(0, "node7")], stop=Stop.TIME_LIMIT)
-    assert status is Status.TIMEOUT
-    assert "rank 0: host node7 did not confirm that it has ended" in message
+    verdict = judged([Rank(0, "node7")], stop=Stop.TIME_LIMIT)
+    assert verdict.status is Status.TIMEOUT
+    assert "rank 0: host node7 did not confirm that it has ended" in verdict.message
 
 
 def test_a_message_stays_short_for_a_thousand_ranks():
-    _, message, *_ = judged(
-        [finished(n, Ending.FAILED, message=f"got {n % 50}") for n in range(1000)]
-    )
+    ranks = [finished(n, Ending.FAILED, message=f"got {n % 50}") for n in range(1000)]
+    message = judged(ranks).message
     assert message.startswith("rank 0, rank 50, ")
     assert len(message.splitlines()) <= 13
 
