@@ -47,7 +47,7 @@ void hang() {
   for (;;) pause();
 }
 
-// MPI_Barrier spins, and would take every core until a time limit runs out.
+// MPI_Barrier spins, and would take every core until the launch is ended.
 void sleeping_barrier() {
   MPI_Request request;
   MPI_Ibarrier(MPI_COMM_WORLD, &request);
@@ -77,11 +77,11 @@ TEST(Bad, deadlock) {
 TEST(Bad, crash) {
   MPI_Barrier(MPI_COMM_WORLD);
   if (is_victim()) raise(SIGSEGV);
-  MPI_Barrier(MPI_COMM_WORLD);
+  sleeping_barrier();
 }
 TEST(Bad, killed) {
   if (is_victim()) raise(SIGKILL);
-  MPI_Barrier(MPI_COMM_WORLD);
+  sleeping_barrier();
 }
 TEST(Bad, exit) {
   MPI_Finalize();

@@ -1,8 +1,10 @@
 """A run over several nodes means what a local one does."""
 
 import os
+from itertools import groupby
 
 import pytest
+from ctest.oracle import shell
 
 from harness import is_alive
 
@@ -141,3 +143,24 @@ def test_a_run_folder_that_nodes_do_not_share_is_named(proctor, scripts, cluster
     assert f"does not share the run folder {tmp_path}/local/run" in run.stderr
     assert not scripts.starts()
     assert not cluster.jobs()
+
+
+def test_a_lock_stays_exclusive_among_warm_processes(proctor, puppet, tree, tmp_path):
+    names, note = [f"A.c{index}" for index in range(6)], f"touch={tmp_path}/turns"
+    binary = puppet([f"{name} {note} sleep=50 {note}" for name in names])
+    lines = [f"add_test({name} {binary} --gtest_filter={name})" for name in names]
+    folder = tree(*lines, f"set_tests_properties({' '.join(names)} PROPERTIES RESOURCE_LOCK L)")
+    run = proctor.run(folder, "--slurm", 2, "-j2", "--isolate", "--warm", 3)
+    assert (run.code, binary.processes()) == (0, 6)
+    assert sum(process["waited"] > 0 for process in run.report["processes"]) == 5
+    turns = groupby((tmp_path / "turns").read_text().split())
+    assert [len(list(turn)) for _, turn in turns] == [2] * 6
+
+
+def test_a_workers_output_comes_while_its_test_runs(proctor, tree, tmp_path):
+    go = tmp_path / "go"
+    folder = tree(shell("far", f"echo $SLURMD_NODENAME; until [ -e {go} ]; do sleep 0.05; done"))
+    process = proctor.start_run(folder, "--slurm", 1, "-V")
+    assert any(line.startswith("  far | n") for line in process.stdout)
+    go.touch()
+    assert proctor.finish(process).code == 0
