@@ -35,6 +35,10 @@ FIRST = (
     "tests/rocm/test_check_gpu.py",
     "tests/speed/",
     "tests/reports/",
+    "tests/frameworks/",
+    "tests/suite_config/",
+    "tests/settings/test_changed",
+    "tests/test_patterns.py",
 )
 
 
