@@ -6,7 +6,7 @@ from collections.abc import Callable
 from msgspec import Struct
 from msgspec.structs import replace
 
-from proctor.model.evidence import Ending, Outcome, Rank, Stop, Trace
+from proctor.model.evidence import Ending, FailedStep, Outcome, Rank, Stop, Trace
 from proctor.model.results import Details, Result, amended_details
 from proctor.model.test import GREEN, MessageKind, Status, Test
 from proctor.support.tools import describe_exit, signal_name
@@ -55,7 +55,7 @@ def ending(outcome: Outcome) -> Verdict:
 
 
 def leaves_to_skip(test: Test, trace: Trace, outcome: Outcome) -> bool:
-    """Whether it left with its skip code in its only case, or before the first of several."""
+    """Whether the process gave its skip code in its only case, or before the first of several."""
     has_begun = trace.cases or trace.running or trace.incomplete_because
     may_leave = bool(test.case or not has_begun) and not trace.running_has_failed
     return outcome.code == test.recipe.rules.skip_code and may_leave
@@ -116,6 +116,21 @@ def passes_of(tests: list[Test], seconds: list[float], outcome: Outcome) -> list
         Result(test.id, test.name, test.suite, status, taken, 1, "", log, number, node, test.labels)
         for test, taken in zip(tests, seconds, strict=True)
     ]
+
+
+def result_of_step(step: FailedStep) -> Result:
+    return Result(
+        id=f"{step.suite}::{step.name}",
+        name=step.name,
+        suite=step.suite,
+        status=Status.FAILED,
+        duration=step.seconds,
+        attempts=1,
+        message=step.message,
+        message_kind=MessageKind.SYMPTOM,
+        log=step.log,
+        details=Details(synthetic=True),
+    )
 
 
 def quoted_kind(failure: Result) -> MessageKind | None:

@@ -164,3 +164,13 @@ class Activity(Struct):
     ended: int = 0
     unsettled: list[CaseRun] = []
     """Cases that did not pass, and are not known to have skipped."""
+
+
+class FailedStep(Struct, frozen=True):
+    """A command of a target that is no test, and has failed after the last one."""
+
+    suite: str
+    name: str
+    message: str
+    seconds: float
+    log: str | None

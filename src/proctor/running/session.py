@@ -15,6 +15,7 @@ from proctor.execution import guard
 from proctor.execution.executor import Executor
 from proctor.judging.decision import Decision
 from proctor.judging.judge import Judge
+from proctor.judging.verdicts import result_of_step
 from proctor.model.command import Environment
 from proctor.model.errors import ExitCode, Interrupted, NothingSelected, ProctorError
 from proctor.model.evidence import Outcome
@@ -134,7 +135,8 @@ class Session:
         return target.prepare(selected, self._folder)
 
     def _tear_down(self) -> list[Result]:
-        return [result for target in self._targets for result in target.tear_down(self._folder)]
+        failed = (step for target in self._targets for step in target.tear_down(self._folder))
+        return [result_of_step(step) for step in failed]
 
     def _begin(self, plan: Plan, inputs: PlanInputs) -> Recorder:
         info, memory = self._info, inputs.memory

@@ -7,8 +7,9 @@ from msgspec import Struct
 
 from proctor.model.command import Command
 from proctor.model.errors import ProctorError
+from proctor.model.evidence import FailedStep
 from proctor.model.recipe import Limit, Recipe, ResourceSpec
-from proctor.model.results import Report, Result
+from proctor.model.results import Report
 from proctor.model.test import AnyRunnable, Entry, Ids, Role
 from proctor.programs.commands import identify
 from proctor.settings.parts import Resources, Settings
@@ -108,8 +109,8 @@ class Target:
         """Returns the seconds that entries have taken outside proctor, by their ids."""
         return {}
 
-    def tear_down(self, folder: Path) -> list[Result]:
-        """Runs the steps after the last test, and returns a result for each that failed."""
+    def tear_down(self, folder: Path) -> list[FailedStep]:
+        """Runs the steps after the last test, and returns those that failed."""
         return []
 
     def conclude(self, report: Report) -> None:

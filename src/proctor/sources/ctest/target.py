@@ -5,8 +5,8 @@ from collections.abc import Sequence, Set
 from pathlib import Path
 
 from proctor.model.errors import ProctorError
-from proctor.model.results import Details, Result
-from proctor.model.test import AnyRunnable, Entry, Ids, MessageKind, Status
+from proctor.model.evidence import FailedStep
+from proctor.model.test import AnyRunnable, Entry, Ids
 from proctor.sources.ctest.commands import LateCommands
 from proctor.sources.ctest.custom import CTestCustom
 from proctor.sources.ctest.listing import Lister
@@ -68,26 +68,15 @@ class CTestTarget(Target):
         costs = read_costs(self.location)
         return {entry.id: costs[entry.name] for entry in self.entries if entry.name in costs}
 
-    def tear_down(self, folder: Path) -> list[Result]:
+    def tear_down(self, folder: Path) -> list[FailedStep]:
         start = time.monotonic()
         failure = self.custom.run_post_test()
         log = self._save_log(folder)
         if failure is None:
             return []
         name = f"CTEST_CUSTOM_POST_{self.custom.step}"
-        result = Result(
-            id=f"{self.suite}::{name}",
-            name=name,
-            suite=self.suite,
-            status=Status.FAILED,
-            duration=time.monotonic() - start,
-            attempts=1,
-            message=f"the post-test command {failure}",
-            message_kind=MessageKind.SYMPTOM,
-            log=log,
-            details=Details(synthetic=True),
-        )
-        return [result]
+        message = f"the post-test command {failure}"
+        return [FailedStep(self.suite, name, message, time.monotonic() - start, log)]
 
     def _read_resources(self) -> None:
         # A pre-test command that has not run may be what writes the spec.
