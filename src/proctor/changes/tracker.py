@@ -11,19 +11,19 @@ from proctor.changes import conditions, last_runs
 from proctor.changes.bases import Bases
 from proctor.changes.declarations import Declarations
 from proctor.changes.last_runs import Basis, LastRun, LastRuns
+from proctor.changes.objections import objection_to
 from proctor.changes.reasons import Reason, ReasonKind
 from proctor.changes.selection import Comparison, Writers
 from proctor.model.policy import Departure
-from proctor.model.results import Result, RunInfo, details_of, failures_among
-from proctor.model.test import FAILURES, Status, Test
+from proctor.model.results import Result, RunInfo, details_of
+from proctor.model.test import Test
 from proctor.observing.observer import Observer
 from proctor.observing.seccomp import Unavailable
 from proctor.observing.states import States
 from proctor.planning.matching import Applied
 from proctor.planning.planner import Plan
-from proctor.reports import gates
 from proctor.reports.text import counted
-from proctor.settings.parts import Execution, Settings
+from proctor.settings.parts import Settings
 from proctor.sources.target import Target
 from proctor.state.history import History, TargetHistory
 from proctor.state.run_state import RunState
@@ -162,7 +162,7 @@ class Tracker:
     def _last_run(
         self, test: Test, result: Result, bases: Bases, earlier: LastRun | None
     ) -> LastRun:
-        objection = _objection(test, result, self._settings.execution)
+        objection = objection_to(test, result, self._settings.execution)
         if objection is None and self.reasons[test.id].cause is ReasonKind.DEPARTURE:
             # It has now run without the departure, which does not undo the proof.
             objection = self.reasons[test.id]
@@ -190,31 +190,3 @@ class Tracker:
         if not self.may_observe(test) or details_of(result).departure == Departure.CHANGED.value:
             return "it fails while it is observed"
         return "it passed before a --resume, or in a process that had to run as declared"
-
-
-def _is_steady_skip(test: Test, result: Result) -> bool:
-    """Whether a test is disabled, or a whole entry that CTest passes though all its cases skip."""
-    rules = test.recipe.rules
-    may_skip_by_rule = rules.skip_code is not None or rules.skip_patterns
-    has_passed_for_ctest = test.is_whole_program and result.attempts and not may_skip_by_rule
-    return test.is_disabled or bool(has_passed_for_ctest and not details_of(result).expected)
-
-
-def _objection(test: Test, result: Result, asked: Execution) -> Reason | None:
-    """Returns why a result says that its test must run again, if it does."""
-    if result.status in FAILURES:
-        return Reason(ReasonKind.FAILED)
-    if result.status is Status.FLAKY or result.provisional:
-        return Reason(ReasonKind.UNCLEAN)
-    if result.status is Status.SKIPPED and (asked.min_passed or not _is_steady_skip(test, result)):
-        return Reason(ReasonKind.SKIPPED)
-    details = details_of(result)
-    # A test that is left out counts as a pass for --min-passed.
-    is_idle = asked.min_passed and details.ran_no_case
-    if is_idle or any(gates.forbidden_skips([result], asked)):
-        return Reason(ReasonKind.GATE)
-    if not failures_among([result], asked.fail_on_flaky):
-        return None
-    if details.departure in (None, Departure.CHANGED.value):
-        return Reason(ReasonKind.GATE)
-    return Reason(ReasonKind.DEPARTURE, details.departure or "")
