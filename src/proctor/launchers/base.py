@@ -1,4 +1,4 @@
-"""The table of known launchers, and how they are taken off a command and put back."""
+"""Takes the launchers of `known` off a command, and puts them back."""
 
 import os
 import re
@@ -18,6 +18,7 @@ TOOL_NAMES = (
     r"(python|pypy|perl|ruby|lua|luajit|tclsh|node|java|julia|Rscript|dotnet|pwsh|(ba|da|z|k|c)?sh"
     r"|cmake|ctest|cpack|g?make|ninja|env|mpirun|mpiexec|srun)[\d.]*(-real)?"
 )
+"""Interpreters and build tools, which are never a project's own program."""
 
 
 class Option(Struct, frozen=True):

@@ -29,7 +29,7 @@ class OrderHistory(Struct, frozen=True):
     companions: Mapping[str, list[str]] = {}
     """For a split case that is proved to fail after others, those others."""
     acquitted: Set[str] = frozenset()
-    """Those of `isolated` that are proved to fail only under a departure."""
+    """Those of `isolated` that are proved to fail only under a departure, and so are spared it."""
     failed: Set[str] = frozenset()
     seen: Container[str] = frozenset()
     need_siblings: Set[str] = frozenset()

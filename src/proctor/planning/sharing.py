@@ -1,4 +1,4 @@
-"""Says whether a test itself allows splitting and sharing. `policies` decides what it gets."""
+"""Says which tests can be split, and which can share a process with which."""
 
 from collections import defaultdict
 from collections.abc import Hashable, Sequence

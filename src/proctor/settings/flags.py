@@ -72,7 +72,10 @@ class Flag(NamedTuple):
     beaten_by: tuple[str, ...] = ()
     """Variables in another tool's format. If one is set, the file's value does not apply."""
     replaced_by: str = ""
-    """A variable that only some targets read. It replaces the file's value, for every target."""
+    """Like `variable`, but it counts only where the settings file has a value to replace.
+
+    Otherwise it is left to the kinds of target that have always read it.
+    """
 
     in_file: bool = True
     """Its long spellings are keys of the settings file."""

@@ -41,7 +41,7 @@ class Budgets:
         self._deferred.add(test.id)
 
     def note_overhead(self, entry: str, outcome: Outcome) -> None:
-        """Takes a process of the entry, whose set-ups and tear-downs count once."""
+        """Keeps the time of a process's set-ups and tear-downs, if it is the entry's longest."""
         seconds = outside_cases(outcome) - outcome.startup
         self._overheads[entry] = max(self._overheads[entry], seconds)
 

@@ -1,4 +1,7 @@
-"""Which limit holds for a test: an override's, its own, `--timeout` or its project's default."""
+"""Which limit holds for a test: an override's, else its own, else `--timeout`, else the default.
+
+The planner calls `overridden` last, with the `timeout` of the last override that names the test.
+"""
 
 from msgspec.structs import replace
 
