@@ -8,9 +8,6 @@ import pytest
 
 from harness import CACHE, ROOMY_LIMIT, ROOT, Puppet, clean_environment, compile_program, divided
 from proctor import __version__
-from proctor.model.command import Command
-from proctor.model.recipe import FrameworkUse, Recipe
-from proctor.programs.listing import take_listing
 
 
 def environment(name):
@@ -54,38 +51,9 @@ def test_the_rules_of_batching_hold(proctor, build, tmp_path, lines, unusual):
     assert proctor.run(binary, *divided(proctor)).not_passed == unusual
 
 
-@pytest.mark.parametrize(
-    ("habit", "starts"),
-    [
-        ("none", 1),
-        ("prints around", 1),
-        ("hides", 1),
-        ("prints no newline", 2),
-        ("prints a case", 2),
-        ("hides and prints a case", 2),
-        ("closes its output", 2),
-        ("cuts its output", 2),
-        ("breaks a name", 2),
-        ("refuses shards", 2),
-        ("shards itself", 2),
-    ],
-)
-def test_a_printed_listing_counts_only_without_doubt(build, tmp_path, habit, starts):
-    program = str(build("listed.cpp"))
-    command = Command((program,), str(tmp_path), (("HABIT", habit),))
-    listing = take_listing(Recipe(command, cases=FrameworkUse("gtest", program)))
-    hides = habit.startswith("hides")
-    assert listing.names == [
-        "Plain.DISABLED_first",
-        "Plain.second",
-        *([] if hides else ["Typed/0.one"]),
-        "Some/Valued.one/0",
-        "Größe.a b",
-        *(["Größe.c\n  d"] if habit == "breaks a name" else []),
-        "Last.one",
-    ]
-    assert listing.is_complete != hides
-    assert len((tmp_path / "starts").read_text().split()) == starts
+def test_a_listing_has_the_cases_of_a_plain_run_whatever_main_prints(proctor, build):
+    run = proctor.run(build("listed.cpp"), "-j2")
+    assert run.statuses == {"Größe.a b": "passed", "Unsharded.fails": "failed"}
 
 
 def test_a_main_that_returns_0_hides_no_failure_outside_the_cases(proctor, build, tree, tmp_path):

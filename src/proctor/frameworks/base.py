@@ -141,14 +141,6 @@ class Framework(ABC):
         `cases` are the names that it selects, unless it is a whole entry.
         """
 
-    def quick_listing(self, listing: Command) -> Command | None:
-        """Returns a quicker form of a listing's command, which may leave the cases in doubt."""
-        return None
-
-    def read_quick_listing(self, file: Path, stdout: bytes) -> Listing | None:
-        """Returns the cases that `quick_listing` has shown, or None if there is any doubt."""
-        return None
-
     def events_may_change_verdict(self, recipe: Recipe) -> bool:
         """Returns whether asking for events could change what the test's own rules make of it."""
         return (

@@ -39,8 +39,6 @@ def take_listing(recipe: Recipe) -> Listing:
 
 def measured_listing(recipe: Recipe) -> tuple[Listing, tools.Cost]:
     """Returns the listing, and the time and memory that it took."""
-    if quick := _listed_quickly(recipe):
-        return quick
     try:
         return _listed(recipe, on_ranks=False)
     except ProctorError:
@@ -54,36 +52,11 @@ def measured_listing(recipe: Recipe) -> tuple[Listing, tools.Cost]:
 def _listed(recipe: Recipe, on_ranks: bool) -> tuple[Listing, tools.Cost]:
     with scratch.folder() as folder:
         file = Path(folder, "listing")
-        finished = _run(listing_command(recipe, file, on_ranks))
+        command = listing_command(recipe, file, on_ranks)
+        env = child_environment(command.env)
+        finished = tools.run(command.argv, cwd=command.cwd, env=env, timeout=time_limit())
         output = finished.stdout + finished.stderr
         return checked_listing(recipe, file, finished.code, output), finished.cost
-
-
-def _listed_quickly(recipe: Recipe) -> tuple[Listing, tools.Cost] | None:
-    """Returns the framework's quick listing, or None if the usual one has to tell."""
-    if recipe.command.launchers:
-        return None  # A launcher may drop variables, or change the output.
-    used = framework_of(recipe)
-    with scratch.folder() as folder:
-        file = Path(folder, "listing")
-        if (command := used.quick_listing(listing_command(recipe, file))) is None:
-            return None
-        finished = _run(command)
-        _check_size(recipe, file, finished.stderr)
-        listing = None if finished.code else used.read_quick_listing(file, finished.stdout)
-        return None if listing is None else (listing, finished.cost)
-
-
-def _run(command: Command) -> tools.Finished:
-    env = child_environment(command.env)
-    return tools.run(command.argv, cwd=command.cwd, env=env, timeout=time_limit())
-
-
-def _check_size(recipe: Recipe, file: Path, output: bytes) -> None:
-    try:
-        SizeLimit.LISTING.check_file(file)
-    except TooLarge as error:
-        raise ListingError(recipe, str(error), output) from None
 
 
 def chosen(recipe: Recipe, listed: list[str]) -> list[str]:
@@ -129,7 +102,10 @@ def listing_command(recipe: Recipe, file: Path, on_ranks: bool = False) -> Comma
 def checked_listing(recipe: Recipe, file: Path, code: int, output: bytes) -> Listing:
     """Returns the listing in `file`, or raises an error that says why there is none."""
     used = framework_of(recipe)
-    _check_size(recipe, file, output)
+    try:
+        SizeLimit.LISTING.check_file(file)
+    except TooLarge as error:
+        raise ListingError(recipe, str(error), output) from None
     assert recipe.cases
     if (listing := used.read_listing(file, code, recipe.cases.selection)) is not None:
         return listing

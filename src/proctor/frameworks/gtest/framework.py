@@ -70,18 +70,6 @@ class GoogleTest(Framework):
 
         return None if code else read_listing(file)
 
-    def quick_listing(self, listing: Command) -> Command | None:
-        from proctor.frameworks.gtest.printed_listing import FIRST_CASE_ONLY
-
-        if setting(listing, "total_shards") or setting(listing, "shard_index"):
-            return None
-        return replace(listing, env=listing.env + FIRST_CASE_ONLY)
-
-    def read_quick_listing(self, file: Path, stdout: bytes) -> Listing | None:
-        from proctor.frameworks.gtest.printed_listing import read_printed_listing
-
-        return read_printed_listing(file, stdout)
-
     def select(self, cases: Sequence[str], listed: Sequence[str]) -> CaseArguments:
         while True:
             flag = FILTER_FLAG + filters.filter_for(cases, listed)

@@ -100,15 +100,6 @@ class _Names(Struct):
     """Only the report of a run has one."""
 
 
-class Outline(Struct):
-    """A listing of one shard. Only its `cases` depend on the shard."""
-
-    suites: list[str]
-    cases: list[str]
-    total: int
-    """The number of the program's cases, whatever the filter."""
-
-
 _read_plain_case = msgspec.json.Decoder(_PlainCase).decode
 _read_plain_pass = msgspec.json.Decoder(_PlainPass).decode
 
@@ -129,15 +120,6 @@ def read_listing(path: Path) -> Listing | None:
     if listing.timestamp is not None:
         return None
     return Listing(list(dict.fromkeys(names)), len(names) >= listing.tests)
-
-
-def read_outline(path: Path) -> Outline | None:
-    """Returns the listing of a shard, or None if the file is missing or cut short."""
-    listing = _decode(path, _Names)
-    if listing is None or listing.timestamp is not None:
-        return None
-    suites = [_text(suite.name) for suite in listing.testsuites]
-    return Outline(suites, list(map(_text, _names(listing))), listing.tests)
 
 
 def read_trace(path: Path | str) -> Trace | None:
