@@ -117,7 +117,7 @@ def objection(test: Test, outcome: Outcome, verdict: Verdict) -> Verdict | None:
     if verdict.status is Status.SKIPPED:
         left = (rank.trace for rank in ranks if rank.trace.left_early and rank.code is not None)
         is_red = not all(leaves_to_skip(test, trace, outcome) for trace in left)
-        is_red |= any(any(_failures(rank.trace)) for rank in ranks)
+        is_red |= any(rank.error or any(_failures(rank.trace)) for rank in ranks)
         return _explain(Verdict(Status.FAILED), ranks, causes) if is_red else None
     if causes:
         return _explain(Verdict(Status.FAILED), ranks, causes)
