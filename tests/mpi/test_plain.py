@@ -76,9 +76,22 @@ def test_a_supervisor_stays_where_a_shell_would_change_the_test(proctor, tree, t
     broken = script(tmp_path / "broken", "#!/no/such/interpreter\n")
     folder = tree(
         entry("variable", *launch, "printenv", "a.b", ENVIRONMENT="a.b=c"),
+        entry("folder", *launch, "printenv", "PWD", ENVIRONMENT="PWD=/given"),
+        entry("skip", *launch, "/bin/sh", "-c", "exit 130", SKIP_RETURN_CODE=130),
         entry("broken", *launch, broken, WILL_FAIL="ON"),
+        entry("broken_regex", *launch, broken, SKIP_REGULAR_EXPRESSION="not found"),
+        entry("broken_code", *launch, broken, SKIP_RETURN_CODE=127),
     )
-    assert proctor.run(folder, env=LOOPBACK).statuses == {"variable": "passed", "broken": "failed"}
+    run = proctor.run(folder, "-j2", env=LOOPBACK)
+    failures = dict.fromkeys(("broken", "broken_regex", "broken_code"), "failed")
+    assert run.not_passed == {"skip": "skipped", **failures}
+    assert run.log("folder") == b"/given\n"
+
+
+def test_a_rank_may_handle_the_signals_that_launchers_pass_on(proctor, tree):
+    text = "for name in USR1 USR2 ALRM ABRT; do trap : $name; kill -$name 0; done"
+    folder = tree(entry("handles", "mpiexec.mpich", "-n", 1, "/bin/sh", "-c", text))
+    assert proctor.run(folder, env=LOOPBACK).statuses == {"handles": "passed"}
 
 
 @pytest.mark.parametrize("suite", ["mpich"], indirect=True)

@@ -232,8 +232,7 @@ class RankWatcher(Watcher):
         place = command.launchers.index(mpi)
         inner = replace(command, launchers=command.launchers[place + 1 :])
         keywords = self._new_reader().keywords if self._framework else ()
-        # A shell's failure to start the program is an exit code, which a rule might turn green.
-        is_plain = not (cases or variables or job.recipe.rules.overrule_cases)
+        is_plain = not (cases or variables) and shell.can_be_judged_by(job.recipe.rules)
         self._attempt = MpiAttempt(
             mpi,
             folder,
