@@ -125,6 +125,13 @@ def test_a_low_limit_on_open_files_lowers_the_jobs(proctor, puppet):
     assert "ulimit -n" in run.stderr
 
 
+def test_a_stack_limit_beyond_the_memory_is_no_fault(proctor, puppet):
+    _, hard = resource.getrlimit(resource.RLIMIT_STACK)
+    huge = 1 << 42 if hard == resource.RLIM_INFINITY else hard
+    limit = lambda: resource.setrlimit(resource.RLIMIT_STACK, (huge, hard))  # noqa: E731
+    assert proctor.finish(proctor.start_run(puppet(MIXED), preexec_fn=limit)).statuses == VERDICTS
+
+
 def test_a_gigabyte_on_one_line_is_all_matched_in_flat_memory(proctor, puppet, tree):
     binary = puppet(["A.a print=START flood=500 print=MIDDLE flood=500 print=BAD"])
     folder = tree(

@@ -24,6 +24,7 @@ PARENT_DIED = signal.SIGUSR2
 PR_SET_PDEATHSIG = 1
 PR_SET_NAME = 15
 PR_SET_CHILD_SUBREAPER = 36
+THREAD_STACK_BYTES = 8 << 20
 
 at_exit: list[Callable[[], None]] = []
 """Called after the last descendant has gone, however the work ended."""
@@ -123,6 +124,10 @@ def _fork() -> int:
 
 
 def _work(work: Callable[[], int]) -> NoReturn:
+    import threading
+
+    # A thread's stack would be as large as `ulimit -s`, which can be more than the host's memory.
+    threading.stack_size(THREAD_STACK_BYTES)
     code: int = ExitCode.ERROR
     try:
         on_stop(interrupt)
