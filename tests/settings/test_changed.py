@@ -96,6 +96,10 @@ def test_each_way_to_use_a_file(proctor, tree, tmp_path):
     interpreter = shutil.copy("/bin/sh", tmp_path / "interpreter")
     imports = "import sys; sys.path[:] = ['../py']; import module"
     copies = "d=$(mktemp -d); cp ../moved $d/a; ln -s $d/a $d/b; mv $d/b $d/c; cat $d/c; rm -r $d"
+    ignored = tmp_path / ".pytest_cache" / "script"
+    ignored.parent.mkdir()
+    script(ignored, "true")
+    rewrites = f"for i in /bin/sh {interpreter}; do echo '#!'$i >{ignored}; {ignored}; done"
     folder = tree(
         shell("reads", f"cat {far}../data"),
         shell("examines", "test -s ../examined"),
@@ -106,6 +110,7 @@ def test_each_way_to_use_a_file(proctor, tree, tmp_path):
         shell("goes_round", "exec 7<..; cat /proc/self/cwd/../other /dev/fd/7/data"),
         shell("is_blocked", "date +%N >../blocked"),
         entry("interprets", script(tmp_path / "script", f"#!{interpreter}\n")),
+        shell("rewrites", rewrites),
         entry("executes", script(tmp_path / "tool", "true")),
         entry("imports", sys.executable, "-Sc", imports),
         shell("requires", REQUIRED_FILES=tmp_path / "required"),

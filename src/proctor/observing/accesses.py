@@ -133,8 +133,6 @@ class Accesses:
         """The inputs that it has opened. Reading or examining one again tells us nothing."""
         self.examined_inputs: set[bytes] = set()
         """The inputs of which it has only seen the status."""
-        self.programs: set[bytes] = set()
-        """The programs that it has tried to start since it last wrote to a file."""
         self._number = number
         self._files = files
         self._last_examined = b"", b""
@@ -179,7 +177,6 @@ class Accesses:
         self.look_for(os.path.dirname(path))
         if real := self._files.real_path(path):
             self._files.add_to(real, self._number)
-            self.programs.clear()
 
     def replace(self, path: bytes, follows: bool = False) -> None:
         """Takes a call after which nothing is left of what was at the path."""
@@ -196,7 +193,6 @@ class Accesses:
             if not self._has_counted_up_to(path):
                 self.inputs.setdefault((path, Aspect.KIND), found)
         self._files.replace(real, self._number)
-        self.programs.clear()
         if not follows and (os.path.islink(path) or os.path.isdir(path)):
             self._files.real_path.cache_clear()
 

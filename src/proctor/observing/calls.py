@@ -135,9 +135,6 @@ def _open(accesses: Accesses, path: bytes, flags: int, mode: int) -> None:
 def _execute(accesses: Accesses, arguments: Arguments) -> None:
     """Notes a program and its interpreters, which the kernel opens with no system call."""
     path = arguments.path()
-    if path in accesses.programs:
-        return
-    accesses.programs.add(path)
     if os.path.basename(path) in REMOTE_STARTERS and os.path.exists(path):
         accesses.incomplete_because = f"it runs {os.path.basename(path).decode()}"
     for _ in range(MOST_INTERPRETERS):
@@ -152,8 +149,6 @@ def _execute(accesses: Accesses, arguments: Arguments) -> None:
         if found[2]:
             accesses.read(found[2])
             return
-        if not os.path.isabs(found[1]):
-            accesses.programs.clear()  # From another folder it has another interpreter.
         path = os.path.join(arguments.working_folder(), found[1])
 
 
