@@ -2,12 +2,15 @@
 
 import os
 import shutil
+import signal
 import sys
 
 import pytest
 from ctest.oracle import entry, shell
 
 from harness import compile_program, is_alive, script, wait_for_pids, wait_until
+from proctor.observing.observer import Observer
+from proctor.observing.states import States
 
 IS_OBSERVED = "grep -q 'NoNewPrivs:.1' /proc/self/status"
 
@@ -134,6 +137,14 @@ def test_each_way_to_use_a_file(proctor, tree, tmp_path):
     assert reasons.keys() == run.tests.keys() - {"writes"}
     assert reasons["misses"].endswith("absent has appeared")
     assert reasons["enters"].endswith("cwd is gone")
+
+
+def test_the_end_of_another_job_cannot_interrupt_an_observed_start():
+    def is_blocked():
+        return signal.SIGCHLD in signal.pthread_sigmask(signal.SIG_BLOCK, ())
+
+    assert Observer(States({})).start(1, is_blocked, ())
+    assert not is_blocked()
 
 
 def test_a_link_on_the_way_to_a_folder_is_turned_elsewhere(proctor, tree, tmp_path):

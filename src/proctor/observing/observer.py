@@ -49,6 +49,8 @@ class Observer:
         threading.Thread(target=self._answer, args=(listeners, accesses), daemon=True).start()
 
         def spawn_filtered() -> int:
+            # The end of another job must not interrupt a held call. The child gets its own mask.
+            signal.pthread_sigmask(signal.SIG_BLOCK, ALL_SIGNALS)
             try:
                 listeners.put(self._filter.install())
             except seccomp.Unavailable as error:
