@@ -59,7 +59,7 @@ class Findings(Struct):
     """A failure that no case or suite can be blamed for."""
 
     def green(self) -> list[Finding]:
-        green = Kind.GREEN
+        green = Kind.GREEN  # Looking up an enum's member for each case is slow.
         return [one for one in self.cases if one.kind is green]
 
     def not_green(self) -> list[Finding]:

@@ -193,7 +193,7 @@ class Settler:
         tests = [one.test for one in greens]
         results = passes_of(tests, [one.seconds for one in greens], outcome)
         for place, one in enumerate(greens):
-            if one.verdict is not PASSED:
+            if one.verdict is not PASSED:  # A skip, or a pass with details.
                 results[place] = result_of(one.test, one.verdict, one.seconds, outcome)
         passes = Passes(tests, results)
         if findings.at_exit:

@@ -88,6 +88,7 @@ def follow(calls: Iterable[Call], accesses: Accesses) -> None:
     for name, pid, values in calls:
         try:
             # Nine in ten calls are these two, and most name a file that is known already.
+            # The sets hold absolute paths, so a relative one is always looked at.
             if name == "openat":
                 path = memory.string(pid, values[1])
                 if values[2] & NOT_ONLY_READING or path not in read:

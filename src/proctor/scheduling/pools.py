@@ -39,8 +39,9 @@ class Pool:
         self.longest_batch = longest_batch
         self._durations = durations
         self._reported: dict[str, float | None] = {}
-        """What `durations` has of each case, unless that is `_usual`. Few cases differ from it."""
+        """The duration of each case, or None if it has none. It leaves out the `_usual` ones."""
         self._usual = 0.0 if durations else None
+        """Most cases took under a millisecond, or in a first run have no duration."""
         self._waiting: dict[str, Test] = {}
         self._by_name: deque[Test] = deque()
         self._by_weight: list[Test] = []
