@@ -26,7 +26,10 @@ def test_a_rank_gets_what_its_launcher_gave(proctor, puppet, tree, tmp_path, lau
     command = *launcher, puppet([f"A.a run=exec+{probe}"])
     folder = tree(entry("one", *command))
     env = clean_environment(**LOOPBACK, SEEN=tmp_path / "plain")
-    subprocess.run(map(str, command), env=env, input=b"", capture_output=True, check=True)
+    pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
+    # Its input stays open: MPICH dies of SIGPIPE if it passes the end on to a rank that has gone.
+    with subprocess.Popen(map(str, command), env=env, **pipes) as plain:
+        assert plain.wait(timeout=60) == 0
     assert proctor.run(folder, env=LOOPBACK | {"SEEN": tmp_path / "ours"}).code == 0
     assert descriptors_and_signals(tmp_path / "ours") == descriptors_and_signals(tmp_path / "plain")
 
