@@ -4,6 +4,9 @@ import hashlib
 import os
 from typing import NamedTuple
 
+BLOCK_BYTES = 1 << 16
+"""A larger block would get memory of its own from the kernel each time."""
+
 
 class Stamp(NamedTuple):
     """What changes whenever a file does. It may also change while the contents stay."""
@@ -44,7 +47,7 @@ def digest(path: str | bytes) -> str | None:
     contents = xxh3_128()
     try:
         with open(path, "rb", buffering=0) as file:
-            while data := file.read(1 << 18):
+            while data := file.read(BLOCK_BYTES):
                 contents.update(data)
     except OSError:
         return None
