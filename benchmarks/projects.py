@@ -13,6 +13,8 @@ SCRIPTS = HERE.parent / "scripts"
 GOOGLETEST_SOURCES = Path("/usr/src/googletest")
 DEBIAN_SUITE = "trixie"
 """It has Catch2 3.7.1, Highway 1.2.0, leveldb 1.23 and libjpeg-turbo 2.1.5."""
+WITHOUT_RACY_CASE = "-DBTest.HiddenValuesAreRemoved"
+"""It races with leveldb's own compaction, and fails now and then whoever runs it."""
 PYTORCH_SUITE = "bookworm"
 """It has PyTorch 1.13.1."""
 PYTORCH_PROGRAMS = (
@@ -139,6 +141,20 @@ def leveldb() -> Path:
     )
     options = "-DLEVELDB_BUILD_BENCHMARKS=OFF", "-DCMAKE_CXX_STANDARD=14", "-DCMAKE_CXX_FLAGS=-O1"
     return _built(source, folder / "build", *options)
+
+
+def leveldb_entries() -> Path:
+    """Returns a tree with leveldb's own entries, which leaves out its racy case.
+
+    The caller's GTEST_FILTER would do that too, but proctor takes it as a request for cases.
+    """
+    build, folder = leveldb(), FOLDER / "leveldb" / "entries"
+    folder.mkdir(exist_ok=True)
+    (folder / "CTestTestfile.cmake").write_text(
+        f"subdirs([=[{build}]=])\n"
+        f"set_tests_properties(db_test PROPERTIES ENVIRONMENT GTEST_FILTER={WITHOUT_RACY_CASE})\n"
+    )
+    return folder
 
 
 def rocfft_test() -> Path:

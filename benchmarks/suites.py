@@ -13,9 +13,6 @@ from rows import PROCTOR, ROOT, Row, proctor, time_over
 from timing import call, race
 from trees import Tree, Way, batched, no_flag
 
-# It races with leveldb's own compaction, and fails now and then whoever runs it.
-WITHOUT_RACY_CASE = {"GTEST_FILTER": "-DBTest.HiddenValuesAreRemoved"}
-
 
 @cache
 def pytorch_tree() -> Tree:
@@ -85,15 +82,16 @@ def unittest(rounds: int) -> Iterator[Row]:
 
 def leveldb(_rounds: int) -> Iterator[Row]:
     """It takes minutes, so it gets one round, after one from which CTest learns its order."""
-    tree, env = projects.leveldb(), WITHOUT_RACY_CASE
-    call(["ctest", "--test-dir", tree, "-j2"], env, codes=(0, 8))
-    entries, split = Tree("leveldb, `-j2`", tree, env=env), ("--split",)
+    tree = projects.leveldb_entries()
+    call(["ctest", "--test-dir", tree, "-j2"], codes=(0, 8))
+    entries, split = Tree("leveldb, `-j2`", tree), ("--split",)
     yield from entries.after_ctest([Way(), Way(split, first_run=True), Way(split)], 1)
     label = "its `db_test`, `-j2`, first run"
-    ours = [PROCTOR, "run", tree / "db_test", "-j2", "--json", "db.json"]
+    program, env = projects.leveldb() / "db_test", {"GTEST_FILTER": projects.WITHOUT_RACY_CASE}
+    ours = [PROCTOR, "run", program, "-j2", "--json", "db.json"]
     contenders = {
         "proctor": partial(call, ours, env, codes=(0, 1)),
-        "the binary alone": partial(call, [tree / "db_test"], env, codes=(0, 1)),
+        "the binary alone": partial(call, [program], env, codes=(0, 1)),
     }
     times = race(contenders, 1)
     yield time_over(label, times["proctor"], "the binary alone", times["the binary alone"])

@@ -39,9 +39,9 @@ def tuned_selftest(rounds: int) -> Iterator[Row | Tuned]:
 
 def tuned_leveldb(_rounds: int) -> Iterator[Row | Tuned]:
     """CTest first gets a run from which it learns its order."""
-    tree, env = projects.leveldb(), suites.WITHOUT_RACY_CASE
-    call(["ctest", "--test-dir", tree, "-j2"], env, codes=(0, 8))
-    yield from Tree("leveldb, `-j2`", tree, env=env).tuned(1, is_slow=True)
+    tree = projects.leveldb_entries()
+    call(["ctest", "--test-dir", tree, "-j2"], codes=(0, 8))
+    yield from Tree("leveldb, `-j2`", tree).tuned(1, is_slow=True)
 
 
 def tuned_rocfft(rounds: int) -> Iterator[Row | Tuned]:
