@@ -15,11 +15,16 @@ FIRST_RUN = 1.15
 USUAL_SIZE = 200
 FILES_FOR_A_TEST = 5
 FAIL_ON_PURPOSE = ["gtest_stress_test", "gtest_repeat_test"]
+RACY_CASE = "GetThreadCountTest.*"
+"""It counts a thread that may have ended, and loses that race in one of ten observed runs."""
 
 
 def googletest_settings() -> tuple[str, str]:
     """Writes the settings for GoogleTest's own suite, and returns the flag that names them."""
     text = f'[[override]]\nname = {json.dumps(FAIL_ON_PURPOSE)}\nverdict = "exit-code"\n'
+    text += (
+        f'[[override]]\nname = "googletest-port-test"\nenv = {{GTEST_FILTER = "-{RACY_CASE}"}}\n'
+    )
     Path("googletest.toml").write_text(text)
     return "--settings", "googletest.toml"
 
