@@ -22,7 +22,7 @@ def definitions(tests: list[Test]) -> dict[str, str]:
             parts[entry].add(f"{definition(recipe)} {case}" if case else definition(recipe))
     # A verdict that an override has made green must not outlast the override.
     for test in tests:
-        if test.policy.reason or (test.obstacle and test.obstacle != DISABLED and test.is_disabled):
+        if test.policy.reason or (test.is_disabled and test.obstacle != DISABLED):
             parts[test.entry].add(digest_of_value((test.id, test.policy.expect, test.is_disabled)))
         elif test.policy.allow_empty and not test.is_split:
             parts[test.entry].add("may be empty")

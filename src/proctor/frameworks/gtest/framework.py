@@ -121,7 +121,7 @@ class GoogleTest(Framework):
         return (EVERYTHING,)
 
     def disabled(self, command: Command, cases: Sequence[str]) -> set[str]:
-        found = {case for case in cases if "DISABLED_" in case and filters.is_disabled(case)}
+        found = set(filter(filters.is_disabled, cases))
         return set() if found and is_on(setting(command, "also_run_disabled_tests")) else found
 
     def comes_along(self, asked: str, other: str) -> bool:
