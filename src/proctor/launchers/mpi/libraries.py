@@ -35,10 +35,14 @@ class LibraryCheck:
         return time.monotonic() < self._started + POLL_SECONDS
 
 
+def _is_task(env: dict[str, str]) -> bool:
+    """Returns whether this is one of several tasks that `srun` has started."""
+    return env.get("SLURM_STEP_NUM_TASKS", "1") != "1"
+
+
 def _is_task_without_pmi(env: dict[str, str]) -> bool:
-    """Returns whether this is one of several tasks that `srun` has started with PMIx at most."""
-    is_task = env.get("SLURM_STEP_NUM_TASKS", "1") != "1"
-    return is_task and not any(name.startswith(PMI_PREFIXES) for name in env)
+    """Returns whether this is such a task, and has PMIx at most."""
+    return _is_task(env) and not any(name.startswith(PMI_PREFIXES) for name in env)
 
 
 def _check_library(pid: int, env: dict[str, str]) -> bool:
@@ -53,8 +57,7 @@ def _check_library(pid: int, env: dict[str, str]) -> bool:
         raise OSError("the program uses MPICH, but mpirun is Open MPI's; set mpi_path and --mpich")
     if open_mpi and "MPI_LOCALRANKID" in env and not has_pmix:
         raise OSError("the program uses Open MPI, but mpirun is MPICH's; check mpi_path")
-    is_task = env.get("SLURM_STEP_NUM_TASKS", "1") != "1"
-    if is_task and OPEN_MPI_5 in mapped and not has_pmix:
+    if _is_task(env) and OPEN_MPI_5 in mapped and not has_pmix:
         raise OSError("under this srun each rank of Open MPI 5 is alone; give srun --mpi=pmix")
     # Slurm's own libpmi needs no variable.
     is_joined = b"/libpmi.so" in mapped or (has_pmix and b"/libpmix" in mapped)
