@@ -5,122 +5,18 @@ Every method is called while the job's system call is held, so the files are as 
 
 import os
 import re
-import threading
-from collections import defaultdict
-from functools import lru_cache
-from typing import NamedTuple
 
+from proctor.observing.files import Files, Input
 from proctor.observing.states import (
-    CACHES,
     MISSING,
     MOST_BYTES_AT_ONCE,
-    OF_FOLDERS,
     Aspect,
     PathState,
-    States,
+    are_settled,
+    stamps_of,
 )
 
-NO_FILES = (b"/proc/", b"/sys/", b"/dev/")
-SHARED_MEMORY = b"/dev/shm/"
-INSTALLED = (b"/usr/lib", b"/usr/bin/", b"/usr/share/", b"/lib/", b"/lib64/", b"/bin/", b"/etc/")
-MOST_REAL_PATHS = 100_000
 LAST_NUMBER = re.compile(rb"\d+(?=[^\d/]*$)")
-NO_JOBS: frozenset[int] = frozenset()
-
-
-class Input(NamedTuple):
-    path: bytes
-    """Absolute, with its links unresolved, since they may lead elsewhere next time."""
-    aspect: Aspect
-    state: PathState
-    writers: tuple[int, ...] = ()
-    """The numbers of the jobs that made it so from nothing, earlier in this run."""
-
-
-class Files:
-    """What the jobs of a run have done to files. Its keys are real paths.
-
-    The threads of all jobs use it at once.
-    """
-
-    def __init__(self, states: States) -> None:
-        self.states = states
-        self.before_additions: dict[bytes, PathState] = {}
-        """The first state of each file that was written to without being emptied."""
-        self.installed: dict[tuple[bytes, Aspect], Input] = {}
-        """The system's files as the first job found them, by the paths that it used.
-
-        They are most of what jobs use. One that is upgraded meanwhile counts as changed next time.
-        """
-        self._lock = threading.Lock()
-        self._is_system_untouched = True
-        self._makers: dict[bytes, frozenset[int]] = {}
-        """The job that last replaced each file, and those that have added to it since."""
-        self._writers: dict[bytes, set[int]] = defaultdict(set)
-        self._fillers: dict[bytes, set[int]] = defaultdict(set)
-        """For each folder that a job has made, the jobs that have written in it."""
-        self._ignored: tuple[bytes, ...] = ()
-        self.real_path = lru_cache(MOST_REAL_PATHS)(self._real_path)
-        """Jobs look in the same places. Clear it once a call may have changed where paths lead."""
-
-    def ignore(self, folder: os.PathLike[str]) -> None:
-        self._ignored += (os.fsencode(os.path.realpath(folder)) + b"/",)
-
-    def replace(self, real: bytes, job: int) -> None:
-        with self._lock:
-            self._makers[real] = frozenset([job])
-            self.before_additions.pop(real, None)
-            self._note_write(real, job)
-
-    def add_to(self, real: bytes, job: int) -> None:
-        with self._lock:
-            if real in self._makers:
-                self._makers[real] |= {job}
-            elif real not in self.before_additions:
-                # A stamp will do: either the file changes, or it can be read after the run.
-                self.before_additions[real] = self.states.now(real, Aspect.CONTENTS, most_bytes=0)
-            self._note_write(real, job)
-
-    def share(self, found: Input, real: bytes) -> None:
-        """Keeps an input for later jobs, if it belongs to the system."""
-        if real.startswith(INSTALLED) and found.path.startswith(INSTALLED):
-            with self._lock:
-                if self._is_system_untouched:
-                    self.installed[found.path, found.aspect] = found
-
-    def makers_of(self, real: bytes, aspect: Aspect) -> frozenset[int]:
-        """Returns the jobs whose work alone a path holds. One older than the run has none."""
-        makers = self._makers.get(real, NO_JOBS)
-        return makers.union(self._fillers.get(real, ())) if aspect in OF_FOLDERS else makers
-
-    def writers_of(self, path: bytes, aspect: Aspect) -> set[int]:
-        """Returns all jobs that have written to a path."""
-        if aspect is Aspect.OBSTACLE:
-            return set()  # Jobs that only write the same file do not depend on each other.
-        real = self.real_path(path) or b""
-        fillers = self._fillers.get(real, ()) if aspect in OF_FOLDERS else ()
-        return {*self._writers.get(real, ()), *fillers}
-
-    def _real_path(self, path: bytes, follows: bool = True) -> bytes | None:
-        """Returns a path with its links resolved, or None if it is to be ignored."""
-        if self._is_ignored(path):
-            return None
-        real = _resolved(path, follows)
-        return None if real != path and self._is_ignored(real) else real
-
-    def _note_write(self, real: bytes, job: int) -> None:
-        if real.startswith(INSTALLED):
-            self._is_system_untouched = False
-            self.installed.clear()
-        self._writers[real].add(job)
-        if (folder := os.path.dirname(real)) in self._makers:
-            self._fillers[folder].add(job)
-
-    def _is_ignored(self, path: bytes) -> bool:
-        path += b"/"
-        if path.startswith(NO_FILES):
-            return not path.startswith(SHARED_MEMORY)
-        return path.startswith(self._ignored) or any(name in path for name in CACHES)
 
 
 class Accesses:
@@ -193,8 +89,8 @@ class Accesses:
             if not self._has_counted_up_to(path):
                 self.inputs.setdefault((path, Aspect.KIND), found)
         self._files.replace(real, self._number)
-        if not follows and (os.path.islink(path) or os.path.isdir(path)):
-            self._files.real_path.cache_clear()
+        if not follows and os.path.islink(path):
+            self._files.forget_real_paths()
 
     def create(self, path: bytes, is_temporary: bool = False) -> None:
         """Takes a call that fails if the path exists. A temporary name is not tried again."""
@@ -212,7 +108,28 @@ class Accesses:
     def own_link(self, path: bytes) -> None:
         """Takes a link as the job's own, so that only what lies behind it is an input."""
         self._own_links += (path + b"/",)
-        self._files.real_path.cache_clear()
+        self._files.forget_real_paths()
+
+    def rename(self, old: bytes, new: bytes, may_replace: bool) -> None:
+        self.read(old)
+        if not may_replace and os.path.lexists(new):
+            self.look_for(new)
+        elif os.path.lexists(old):
+            is_folder = os.path.isdir(old)
+            if may_replace and not is_folder:
+                self.replace(new)
+            else:
+                self.create(new)
+            self.replace(old)
+            if os.path.islink(old):
+                self.own_link(new)
+            elif is_folder:
+                self._files.forget_real_paths()
+
+    def exchange(self, one: bytes, other: bytes) -> None:
+        self.read(one)
+        self.read(other)
+        self._files.forget_real_paths()
 
     def remove(self, path: bytes, as_folder: bool) -> None:
         self.look_for(path)
@@ -236,14 +153,15 @@ class Accesses:
         files, key = self._files, (path, aspect)
         if key in self.inputs:
             return False
-        if installed := files.installed.get(key):
-            self.inputs[key] = installed
-            return aspect is Aspect.CONTENTS
         if not (real := files.real_path(path)):
             return False
         if self._own_links and (path + b"/").startswith(self._own_links) and real != path:
             self._note(real, aspect)
             return False
+        stamps = stamps_of(path)
+        if found := files.found_earlier(key, stamps):
+            self.inputs[key] = found
+            return aspect is Aspect.CONTENTS
         makers = files.makers_of(real, aspect)
         if makers == {self._number}:
             if not os.path.islink(path):
@@ -260,18 +178,7 @@ class Accesses:
             state = before
         writers = tuple(makers - {self._number})
         found = Input(path, aspect, state, writers)
-        files.share(self.inputs.setdefault((path, aspect), found), real)
+        self.inputs.setdefault((path, aspect), found)
+        if aspect is not Aspect.PLACE and are_settled(stamps):
+            files.share(found, stamps, real)
         return aspect is Aspect.CONTENTS
-
-
-def _resolved(path: bytes, follows: bool) -> bytes:
-    """Returns what `os.path.realpath` does, in a tenth of its time."""
-    try:
-        descriptor = os.open(path, os.O_PATH if follows else os.O_PATH | os.O_NOFOLLOW)
-    except OSError:
-        folder, name = os.path.split(path)
-        return path if folder == path else os.path.join(_resolved(folder, True), name)
-    try:
-        return os.readlink(b"/proc/self/fd/%d" % descriptor)
-    finally:
-        os.close(descriptor)

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable
 from ctypes import c_int
 
 from proctor.observing.accesses import Accesses
+from proctor.observing.files import IN_CACHE
 from proctor.observing.seccomp import FOREIGN, Call, Memory
 
 FAILS_ANYWAY = (errno.EFAULT, errno.ESRCH, errno.ENOENT)
@@ -85,13 +86,14 @@ def _path_of(pid: int, descriptor: int) -> bytes:
 def follow(calls: Iterable[Call], accesses: Accesses) -> None:
     """Notes each held call of a job."""
     memory, read, examined = Memory(), accesses.read_inputs, accesses.examined_inputs
+    in_cache = IN_CACHE.search
     for name, pid, values in calls:
         try:
             # Nine in ten calls are these two, and most name a file that is known already.
             # The sets hold absolute paths, so a relative one is always looked at.
             if name == "openat":
                 path = memory.string(pid, values[1])
-                if values[2] & NOT_ONLY_READING or path not in read:
+                if values[2] & NOT_ONLY_READING or not (path in read or in_cache(path)):
                     _open(accesses, _absolute(path, pid, values[0]), values[2], values[3])
             elif name == "newfstatat":
                 path = memory.string(pid, values[1])
@@ -154,19 +156,10 @@ def _execute(accesses: Accesses, arguments: Arguments) -> None:
 
 
 def _rename(accesses: Accesses, old: bytes, new: bytes, flags: int = 0) -> None:
-    accesses.read(old)
     if flags & RENAME_EXCHANGE:
-        accesses.read(new)
-    elif flags and os.path.lexists(new):
-        accesses.look_for(new)
-    elif os.path.lexists(old):
-        if flags or os.path.isdir(old):
-            accesses.create(new)
-        else:
-            accesses.replace(new)
-        accesses.replace(old)
-        if os.path.islink(old):
-            accesses.own_link(new)
+        accesses.exchange(old, new)
+    else:
+        accesses.rename(old, new, may_replace=not flags)
 
 
 def _link(accesses: Accesses, arguments: Arguments) -> None:

@@ -14,7 +14,8 @@ from queue import SimpleQueue
 from typing import NamedTuple
 
 from proctor.observing import calls, seccomp
-from proctor.observing.accesses import Accesses, Files, Input
+from proctor.observing.accesses import Accesses
+from proctor.observing.files import Files, Input
 from proctor.observing.states import States
 
 M_TRIM_THRESHOLD = -1

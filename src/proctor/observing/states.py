@@ -6,6 +6,7 @@ import time
 from collections.abc import Mapping
 from contextlib import suppress
 from enum import IntEnum
+from operator import attrgetter
 from typing import NamedTuple
 
 from proctor.builds import files
@@ -46,6 +47,24 @@ class PathState(NamedTuple):
 
 
 MISSING = PathState("")
+
+Stamps = tuple[tuple[int, ...], ...]
+_STAMP = attrgetter("st_ctime_ns", "st_mtime_ns", "st_size", "st_ino", "st_dev")
+
+
+def stamps_of(path: bytes) -> Stamps:
+    """Returns the stamp of what is at a path, if anything, and that of a link's target."""
+    stamps: Stamps = ()
+    try:
+        status = os.lstat(path)
+        stamps = (_STAMP(status),)
+        return (*stamps, _STAMP(os.stat(path))) if stat.S_ISLNK(status.st_mode) else stamps
+    except OSError:
+        return stamps
+
+
+def are_settled(stamps: Stamps) -> bool:
+    return all(time.time_ns() - stamp[0] > SETTLED_NS for stamp in stamps)
 
 
 class States:
