@@ -58,7 +58,7 @@ class Executor:
         except OSError as error:
             place = f"{error.filename}: " if error.filename else ""
             outcome.fault = f"cannot prepare to run {job.label}: {place}{error.strerror}"
-        self._services.orphans.remove_job(job.number)
+        self._forget(job.number)
         if watcher:
             watcher.finish(Outcome(job.number), b"")
         self._refused.append(outcome)
@@ -160,8 +160,13 @@ class Executor:
         number = job.job.number
         outcome = job.finish()
         del self._running[number]
-        self._services.orphans.remove_job(number, was_stopped=bool(outcome.stop))
+        self._forget(number, was_stopped=bool(outcome.stop))
         return outcome
+
+    def _forget(self, number: int, was_stopped: bool = False) -> None:
+        self._services.orphans.remove_job(number, was_stopped)
+        if self._observer:
+            self._observer.finish(number)
 
 
 @lru_cache(maxsize=64)

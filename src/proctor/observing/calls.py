@@ -83,34 +83,39 @@ def _path_of(pid: int, descriptor: int) -> bytes:
     return os.readlink(b"/proc/%d/%s" % (pid, link))
 
 
-def follow(calls: Iterable[Call], accesses: Accesses) -> None:
-    """Notes each held call of a job."""
-    memory, read, examined = Memory(), accesses.read_inputs, accesses.examined_inputs
-    in_cache = IN_CACHE.search
-    for name, pid, values in calls:
-        try:
-            # Nine in ten calls are these two, and most name a file that is known already.
-            # The sets hold absolute paths, so a relative one is always looked at.
-            if name == "openat":
-                path = memory.string(pid, values[1])
-                if values[2] & NOT_ONLY_READING or not (path in read or in_cache(path)):
-                    _open(accesses, _absolute(path, pid, values[0]), values[2], values[3])
-            elif name == "newfstatat":
-                path = memory.string(pid, values[1])
-                if path not in examined and path not in read:
-                    accesses.examine(_absolute(path, pid, values[0]))
-            elif handler := HANDLERS.get(WITH_FOLDERS.get(name, name)):
-                handler(accesses, Arguments((name, pid, values), memory))
-            elif name == FOREIGN:
-                accesses.incomplete_because = "it runs a program for another architecture"
-            else:
-                accesses.incomplete_because = (
-                    f"it calls {name}, and so sees other files than proctor"
-                )
-        except Exception as error:
-            # Whatever has gone wrong, the test must not be left waiting.
-            if getattr(error, "errno", None) not in FAILS_ANYWAY:
-                accesses.incomplete_because = f"its call of {name} was not followed ({error})"
+class Follower:
+    accesses: Accesses
+    """Those of the job whose calls are coming."""
+
+    def follow(self, calls: Iterable[Call]) -> None:
+        """Notes each held call."""
+        memory, in_cache = Memory(), IN_CACHE.search
+        for name, pid, values in calls:
+            accesses = self.accesses
+            read, examined = accesses.read_inputs, accesses.examined_inputs
+            try:
+                # Nine in ten calls are these two, and most name a file that is known already.
+                # The sets hold absolute paths, so a relative one is always looked at.
+                if name == "openat":
+                    path = memory.string(pid, values[1])
+                    if values[2] & NOT_ONLY_READING or not (path in read or in_cache(path)):
+                        _open(accesses, _absolute(path, pid, values[0]), values[2], values[3])
+                elif name == "newfstatat":
+                    path = memory.string(pid, values[1])
+                    if path not in examined and path not in read:
+                        accesses.examine(_absolute(path, pid, values[0]))
+                elif handler := HANDLERS.get(WITH_FOLDERS.get(name, name)):
+                    handler(accesses, Arguments((name, pid, values), memory))
+                elif name == FOREIGN:
+                    accesses.incomplete_because = "it runs a program for another architecture"
+                else:
+                    accesses.incomplete_because = (
+                        f"it calls {name}, and so sees other files than proctor"
+                    )
+            except Exception as error:
+                # Whatever has gone wrong, the test must not be left waiting.
+                if getattr(error, "errno", None) not in FAILS_ANYWAY:
+                    accesses.incomplete_because = f"its call of {name} was not followed ({error})"
 
 
 def _open(accesses: Accesses, path: bytes, flags: int, mode: int) -> None:

@@ -1,0 +1,88 @@
+"""A thread under a seccomp filter, which starts jobs, and a second that answers their held calls.
+
+A test and the second thread take turns on one CPU. That thread must belong to an ancestor of the
+test, since no other process may read its memory on most systems.
+If proctor dies, the kernel fails the held calls, so no test waits for ever.
+"""
+
+import os
+import signal
+import threading
+from collections.abc import Callable
+from queue import SimpleQueue
+
+from proctor.observing import seccomp
+from proctor.observing.accesses import Accesses
+from proctor.observing.calls import Follower
+from proctor.support import processes
+
+ALL_SIGNALS = signal.valid_signals()
+
+Spawn = Callable[[], int]
+
+
+class FilteredThread:
+    """A filter holds for a thread and all that it starts, so each serves one job at a time."""
+
+    def __init__(self, call_filter: seccomp.Filter) -> None:
+        """Raises `seccomp.Unavailable` if the kernel refuses the filter."""
+        self._follower = Follower()
+        self._spawns: SimpleQueue[Spawn | None] = SimpleQueue()
+        self._results: SimpleQueue[int | Exception] = SimpleQueue()
+        self._earlier_children: set[int] = set()
+        self._thread = _started(self._serve)
+        try:
+            listener = self._call(call_filter.install)
+        except seccomp.Unavailable:
+            self.close()
+            raise
+        _started(lambda: self._answer(call_filter, listener))
+
+    def start(self, spawn: Spawn, accesses: Accesses) -> int:
+        """Returns or raises what `spawn` does. From now on, held calls are noted in `accesses`."""
+        self._earlier_children = set(processes.own_children())
+        self._follower.accesses = accesses
+        return self._call(spawn)
+
+    def may_have_processes(self) -> bool:
+        """Returns whether a process of its last job may be left.
+
+        Such a process is this thread's child, or is or descends from an orphan that we have
+        adopted. A child stays in the kernel's lists until the caller's thread reaps it.
+        """
+        has_child = processes.read(os.getpid(), f"task/{self._thread.native_id}/children")
+        return bool(has_child) or not self._earlier_children.issuperset(processes.own_children())
+
+    def close(self) -> None:
+        """Ends the thread. The calls of what it has started are answered until that has gone."""
+        self._spawns.put(None)
+
+    def _call(self, function: Spawn) -> int:
+        self._spawns.put(function)
+        if isinstance(result := self._results.get(), Exception):
+            raise result
+        return result
+
+    def _serve(self) -> None:
+        while function := self._spawns.get():
+            try:
+                self._results.put(function())
+            except Exception as error:
+                self._results.put(error)
+
+    def _answer(self, call_filter: seccomp.Filter, listener: int) -> None:
+        try:
+            self._follower.follow(call_filter.held_calls(listener))
+        finally:
+            os.close(listener)
+
+
+def _started(function: Callable[[], None]) -> threading.Thread:
+    def run() -> None:
+        # The end of another job must not interrupt a held call. A job gets a mask of its own.
+        signal.pthread_sigmask(signal.SIG_BLOCK, ALL_SIGNALS)
+        function()
+
+    thread = threading.Thread(target=run, daemon=True)
+    thread.start()
+    return thread
