@@ -6,6 +6,7 @@ from functools import cache
 
 from proctor.changes.last_runs import Basis, UsedFile
 from proctor.model.test import Test
+from proctor.observing.files import Input
 from proctor.observing.observer import Observer
 from proctor.observing.states import Aspect, States
 from proctor.state.run_state import RunState
@@ -19,7 +20,8 @@ class Bases:
         self.with_earlier = cache(_with_earlier)
         self._observer = observer
         self._failures = run.setbacks
-        self._completed = cache(states.completed)
+        self._states = states
+        self._used_file = cache(self._describe)
         self._joined: dict[tuple[Basis | None, int], Basis] = {}
         self._entries: dict[int, set[str]] = defaultdict(set)
         for test in tests:
@@ -53,11 +55,12 @@ class Bases:
         seen = self._observer.observation(number) if self._observer and number else None
         if seen is None:
             return None, None
-        files = tuple(
-            UsedFile(path, aspect, self._completed(path, state), self._entries_of(writers))
-            for path, aspect, state, writers in seen.inputs
-        )
-        return Basis(files), seen.incomplete_because
+        return Basis(tuple(map(self._used_file, seen.inputs))), seen.incomplete_because
+
+    def _describe(self, used: Input) -> UsedFile:
+        path, aspect, state, writers = used
+        state = self._states.completed(path, state)
+        return UsedFile(path, aspect, state, self._entries_of(writers))
 
 
 def _with_earlier(basis: Basis, earlier: Basis) -> Basis:

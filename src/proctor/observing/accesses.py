@@ -158,15 +158,15 @@ class Accesses:
         if self._own_links and (path + b"/").startswith(self._own_links) and real != path:
             self._note(real, aspect)
             return False
-        stamps = stamps_of(path)
-        if found := files.found_earlier(key, stamps):
+        if found := files.found_earlier(key):
             self.inputs[key] = found
             return aspect is Aspect.CONTENTS
         makers = files.makers_of(real, aspect)
         if makers == {self._number}:
-            if not os.path.islink(path):
+            if real == path or not os.path.islink(path):
                 return False
             aspect = Aspect.KIND  # The file is its own, but the link to it is not.
+        stamps = stamps_of(path)
         state = files.states.now(path, aspect, MOST_BYTES_AT_ONCE)
         if state == MISSING and not makers:
             # A new folder holds only what has been put into it.

@@ -5,10 +5,13 @@ import os
 import re
 from collections.abc import Callable, Iterable
 from ctypes import c_int
+from functools import lru_cache
+from typing import NamedTuple
 
 from proctor.observing.accesses import Accesses
 from proctor.observing.files import IN_CACHE
 from proctor.observing.seccomp import FOREIGN, Call, Memory
+from proctor.observing.states import Stamps, are_settled, stamps_of
 
 FAILS_ANYWAY = (errno.EFAULT, errno.ESRCH, errno.ENOENT)
 """The call has a bad pointer or descriptor, or its process has gone."""
@@ -147,17 +150,36 @@ def _execute(accesses: Accesses, arguments: Arguments) -> None:
         accesses.incomplete_because = f"it runs {os.path.basename(path).decode()}"
     for _ in range(MOST_INTERPRETERS):
         accesses.read(path)
-        if not (os.access(path, os.R_OK) and os.path.isfile(path)):
+        stamps = stamps_of(path)
+        header = _settled_header(path, stamps) if are_settled(stamps) else _header(path)
+        if header is None:
             return
         accesses.start_from(path)
-        with open(path, "rb", buffering=0) as program:
-            found = INTERPRETER.match(program.read(4096))
-        if not found:
+        if header.loader:
+            accesses.read(header.loader)
+        if not header.interpreter:
             return
-        if found[2]:
-            accesses.read(found[2])
-            return
-        path = os.path.join(arguments.working_folder(), found[1])
+        path = os.path.join(arguments.working_folder(), header.interpreter)
+
+
+class _Header(NamedTuple):
+    interpreter: bytes | None = None
+    """That of a script."""
+    loader: bytes | None = None
+
+
+def _header(path: bytes) -> _Header | None:
+    """Returns what a program's first bytes name, or None if it is no readable file."""
+    if not (os.access(path, os.R_OK) and os.path.isfile(path)):
+        return None
+    with open(path, "rb", buffering=0) as program:
+        found = INTERPRETER.match(program.read(4096))
+    return _Header(*found.groups()) if found else _Header()
+
+
+@lru_cache(maxsize=1024)
+def _settled_header(path: bytes, _stamps: Stamps) -> _Header | None:
+    return _header(path)
 
 
 def _rename(accesses: Accesses, old: bytes, new: bytes, flags: int = 0) -> None:

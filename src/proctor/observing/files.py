@@ -7,7 +7,15 @@ from collections import defaultdict
 from functools import lru_cache
 from typing import NamedTuple
 
-from proctor.observing.states import CACHES, OF_FOLDERS, Aspect, PathState, Stamps, States
+from proctor.observing.states import (
+    CACHES,
+    OF_FOLDERS,
+    Aspect,
+    PathState,
+    Stamps,
+    States,
+    stamps_of,
+)
 
 NO_FILES = (b"/proc/", b"/sys/", b"/dev/")
 SHARED_MEMORY = b"/dev/shm/"
@@ -80,14 +88,15 @@ class Files:
         """Keeps an input for later jobs. `stamps` must have been taken before its state."""
         self._findings[found[:2]] = _Finding(found, stamps, real, real.rpartition(b"/")[0])
 
-    def found_earlier(self, key: tuple[bytes, Aspect], stamps: Stamps) -> Input | None:
+    def found_earlier(self, key: tuple[bytes, Aspect]) -> Input | None:
         """Returns a shared input, unless the file has changed, or a job has made it or its folder.
 
         Jobs mostly use the same libraries, and a job waits while its input is described.
         """
         if finding := self._findings.get(key):
-            found, old_stamps, real, folder = finding
-            if stamps == old_stamps and real not in self._writers and folder not in self._makers:
+            found, stamps, real, folder = finding
+            is_written = real in self._writers or folder in self._makers
+            if not is_written and stamps_of(found.path) == stamps:
                 return found
         return None
 
