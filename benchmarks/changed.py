@@ -34,16 +34,21 @@ class Suite:
         self._label = f"{label}, `--changed`"
         self._run: Sequence[str | Path] = PROCTOR, "run", tree, "-j2", *flags
         self._state = Path()
+        # GoogleTest's suite leaves files there, and each later run looks at all of them.
+        self._temporary = Path(tempfile.mkdtemp(dir=".")).absolute()
 
     def plain_run(self) -> None:
-        call([*self._run, "--state-dir", tempfile.mkdtemp(dir=".")])
+        self._call("--state-dir", tempfile.mkdtemp(dir="."))
 
     def first_run(self) -> None:
         self._state = Path(tempfile.mkdtemp(dir="."))
         self.next_run()
 
     def next_run(self, *flags: str) -> None:
-        call([*self._run, "--changed", "--state-dir", self._state, *flags])
+        self._call("--changed", "--state-dir", self._state, *flags)
+
+    def _call(self, *flags: str | Path) -> None:
+        call([*self._run, *flags], {"TEST_TMPDIR": f"{self._temporary}/"})
 
     def history_size(self) -> int:
         return (self._state / "history.sqlite").stat().st_size
@@ -77,8 +82,8 @@ def changed_libjpeg(rounds: int) -> Iterator[Row]:
     yield from Suite("libjpeg-turbo, `-j2`", tree, "-E", "tjunittest").cost(rounds)
 
 
-def changed_pytorch(_rounds: int) -> Iterator[Row]:
-    yield from Suite("PyTorch's entries, `-j2`", projects.pytorch()).cost(1)
+def changed_pytorch(rounds: int) -> Iterator[Row]:
+    yield from Suite("PyTorch's entries, `-j2`", projects.pytorch()).cost(min(rounds, 3))
 
 
 def changed_growth(rounds: int) -> Iterator[Row]:

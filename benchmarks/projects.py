@@ -86,10 +86,16 @@ def highway() -> Path:
 
 
 def libjpeg_turbo() -> Path:
-    folder = FOLDER / "libjpeg-turbo"
+    return build_libjpeg_turbo(libjpeg_turbo_source(), FOLDER / "libjpeg-turbo" / "build")
+
+
+def libjpeg_turbo_source() -> Path:
+    return _source(FOLDER / "libjpeg-turbo", "libjpeg-turbo", "libjpeg-turbo-*")
+
+
+def build_libjpeg_turbo(source: Path, folder: Path) -> Path:
     options = "-DENABLE_STATIC=OFF", "-DWITH_SIMD=OFF", "-DCMAKE_BUILD_TYPE=None"
-    source = _source(folder, "libjpeg-turbo", "libjpeg-turbo-*")
-    return _built(source, folder / "build", *options, "-DCMAKE_C_FLAGS=-O1")
+    return _built(source, folder, *options, "-DCMAKE_C_FLAGS=-O1")
 
 
 def self_test() -> Path:

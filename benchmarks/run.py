@@ -11,6 +11,7 @@ from functools import partial
 from pathlib import Path
 
 import changed
+import edits
 import shapes
 import shared_gpu
 import suites
@@ -150,7 +151,7 @@ PARTS: dict[str, Callable[[int], Iterator[Row | Tuned]]] = {
         *(tuned.tuned_pytorch, tuned.tuned_highway, tuned.tuned_libjpeg, tuned.tuned_googletest),
         *(tuned.tuned_selftest, tuned.tuned_leveldb, tuned.tuned_rocfft),
         *(changed.changed_googletest, changed.changed_libjpeg, changed.changed_pytorch),
-        changed.changed_growth,
+        *(changed.changed_growth, edits.changed_edits),
         shared_gpu.shared_gpu,
         *(startup, tiny, frameworks, plain, cmake4, device, device_tree, huge, slurm, simulation),
         *(shapes.ranks, shapes.serial, shapes.collective, shapes.collective_tree),

@@ -4,13 +4,14 @@ import os
 import shutil
 import signal
 import sys
+import time
 
 import pytest
 from ctest.oracle import entry, shell
 
 from harness import compile_program, is_alive, script, wait_for_pids, wait_until
 from proctor.observing.observer import Observer
-from proctor.observing.states import States
+from proctor.observing.states import SETTLED_NS, States
 
 IS_OBSERVED = "grep -q 'NoNewPrivs:.1' /proc/self/status"
 
@@ -162,6 +163,42 @@ def test_a_link_on_the_way_to_a_folder_is_turned_elsewhere(proctor, tree, tmp_pa
     (tmp_path / "current").unlink()
     (tmp_path / "current").symlink_to("bad")
     assert changed(proctor, folder).not_passed.keys() == run.tests.keys()
+
+
+def test_each_job_rests_on_a_file_as_it_found_it(proctor, tree, tmp_path):
+    """Between two jobs the files change through hard links, which proctor does not connect."""
+    script(tmp_path / "shell", 'exec sh "$@"')
+    for name, text in ("data", "old\n"), ("script", "#!/bin/sh\n"):
+        (tmp_path / name).write_text(text)
+        (tmp_path / name).chmod(0o755)
+        os.link(tmp_path / name, tmp_path / f"{name}2")
+    folder = tree(
+        shell("before", "cat ../data; ../script"),
+        shell("edits", f"echo new >../data2; echo '#!{tmp_path}/shell' >../script2"),
+        shell("reads", "grep new ../data"),
+        shell("runs", "../script"),
+    )
+    time.sleep(SETTLED_NS / 1e9)
+    assert changed(proctor, folder, "-j1").code == 0
+    assert why(proctor, folder).keys() == {"before"}
+    (tmp_path / "data").write_text("old\n")
+    (tmp_path / "shell").unlink()
+    reasons = why(proctor, folder)
+    assert reasons["reads"].endswith("data has changed")
+    assert reasons["runs"].endswith("shell is gone")
+
+
+def test_a_file_is_handed_over_through_a_link_that_leads_nowhere_yet(proctor, tree, tmp_path):
+    (tmp_path / "source").write_text("good")
+    (tmp_path / "link").symlink_to("passed")
+    folder = tree(
+        shell("writes", "cat ../source >../link"),
+        shell("reads", "grep good ../passed && rm ../passed"),
+    )
+    assert changed(proctor, folder, "-j1").code == 0
+    assert why(proctor, folder) == {}
+    (tmp_path / "source").write_text("bad")
+    assert changed(proctor, folder, "-j1").not_passed == {"reads": "failed"}
 
 
 def test_a_test_that_finds_what_it_left_last_time_runs_again(proctor, tree):
@@ -357,6 +394,30 @@ def test_what_a_fixtures_server_reads_counts_for_its_users(proctor, tree, tmp_pa
     assert changed(proctor, folder).code == 0
     (tmp_path / "data").write_text("bad")
     assert why(proctor, folder).keys() == {"up", "user"}
+
+
+@pytest.mark.parametrize("detach", ["", "setsid -f"])
+def test_what_a_server_reads_late_is_not_the_next_jobs(proctor, tree, tmp_path, detach):
+    (tmp_path / "data").write_text("good")
+    for name in "start", "done":
+        os.mkfifo(tmp_path / name)
+    server = "read _ <../start; cat ../data; echo >../done"
+    folder = tree(
+        shell("first"),
+        shell("up", f"{detach} sh -c '{server}' >/dev/null 2>&1 &"),
+        shell("next", "echo >../start; read _ <../done"),
+    )
+    assert changed(proctor, folder, "-j1").code == 0
+    (tmp_path / "data").write_text("bad")
+    assert why(proctor, folder)["up"].endswith("data has changed")
+    assert not why(proctor, folder).get("next", "").endswith("data has changed")
+
+
+def test_the_threads_of_jobs_end_with_their_last_processes(proctor, tree):
+    leaves = [shell(f"leaves{n}", "sleep 0.05 >/dev/null 2>&1 &") for n in range(20)]
+    waits = "until test $(ls /proc/$PPID/task | wc -l) -lt 10; do sleep 0.05; done"
+    run = changed(proctor, tree(*leaves, shell("waits", waits, TIMEOUT=20)), "-j1")
+    assert (run.code, run.tests["waits"]["attempts"]) == (0, 1)
 
 
 def test_what_a_server_read_for_a_test_that_is_left_out_still_counts(proctor, tree, tmp_path):
