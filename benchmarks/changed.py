@@ -34,21 +34,22 @@ class Suite:
         self._label = f"{label}, `--changed`"
         self._run: Sequence[str | Path] = PROCTOR, "run", tree, "-j2", *flags
         self._state = Path()
-        # GoogleTest's suite leaves files there, and each later run looks at all of them.
-        self._temporary = Path(tempfile.mkdtemp(dir=".")).absolute()
 
     def plain_run(self) -> None:
-        self._call("--state-dir", tempfile.mkdtemp(dir="."))
+        self._call(Path(tempfile.mkdtemp(dir=".")))
 
     def first_run(self) -> None:
         self._state = Path(tempfile.mkdtemp(dir="."))
         self.next_run()
 
     def next_run(self, *flags: str) -> None:
-        self._call("--changed", "--state-dir", self._state, *flags)
+        self._call(self._state, "--changed", *flags)
 
-    def _call(self, *flags: str | Path) -> None:
-        call([*self._run, *flags], {"TEST_TMPDIR": f"{self._temporary}/"})
+    def _call(self, state: Path, *flags: str) -> None:
+        # GoogleTest's suite leaves files there, and a later run would look at each of them.
+        temporary = state.absolute() / "temporary"
+        temporary.mkdir(exist_ok=True)
+        call([*self._run, "--state-dir", state, *flags], {"TEST_TMPDIR": f"{temporary}/"})
 
     def history_size(self) -> int:
         return (self._state / "history.sqlite").stat().st_size
