@@ -24,10 +24,14 @@ class Bases:
         self._used_file = cache(self._describe)
         self._joined: dict[tuple[Basis | None, int], Basis] = {}
         self._entries: dict[int, set[str]] = defaultdict(set)
+        self.observed_whole: set[str] = set()
+        """The entries of which every write is known."""
         for test in tests:
             for result in run.results.get(test.id), run.setbacks.get(test.id):
                 if result and result.process:
                     self._entries[result.process].add(test.entry)
+                    if observer and not test.is_split and observer.has_observed(result.process):
+                        self.observed_whole.add(test.entry)
 
     def of_last_failure(self, test: Test) -> Basis | None:
         """Returns the basis of the test's last failed attempt, if that was observed."""

@@ -1,11 +1,12 @@
 """What each test rested on when it last ran with `--changed`, and how that is stored."""
 
-from collections.abc import Hashable
+from collections.abc import Container, Hashable
 from itertools import islice
 from typing import NamedTuple, TypeVar
 
 from msgspec import Struct
 
+from proctor.builds.files import digest_of_value
 from proctor.changes.reasons import Reason
 from proctor.observing.states import Aspect, PathState
 from proctor.state.history import MOST_ABSENT_TESTS, History
@@ -32,6 +33,22 @@ class Basis:
         self.writers = {writer for file in files for writer in file.writers}
 
 
+class EarlierWriters(NamedTuple):
+    """The entries that were known to write a test's inputs before it."""
+
+    digest: str = ""
+    absent: tuple[str, ...] = ()
+    """Those that were not in its run."""
+
+    @classmethod
+    def of(cls, writers: list[str], in_run: Container[str]) -> "EarlierWriters":
+        absent = tuple(writer for writer in writers if writer not in in_run)
+        return cls(digest_of_value(writers), absent) if writers else NO_WRITERS
+
+
+NO_WRITERS = EarlierWriters()
+
+
 class LastRun(NamedTuple):
     at: int
     definition: str
@@ -39,6 +56,7 @@ class LastRun(NamedTuple):
     basis: Basis
     objection: Reason | None
     """Why it must run again though nothing changes."""
+    writers: EarlierWriters = NO_WRITERS
 
 
 class LastRuns(Struct):
@@ -49,6 +67,8 @@ class LastRuns(Struct):
     changed_at: dict[str, int] = {}
     """When each entry last ran because it had changed, and not only because another needed it."""
     digests: dict[str, str] = {}
+    writers: dict[tuple[bytes, Aspect], frozenset[str]] = {}
+    """For each input of the tests, the entries that wrote to it when they last ran."""
 
 
 class _Stored(Struct):
@@ -60,6 +80,8 @@ class _Stored(Struct):
     tests: dict[str, tuple[int, str, int, int, Reason | None]]
     changed_at: dict[str, int]
     digests: dict[str, str]
+    writers: dict[tuple[bytes, Aspect], frozenset[str]] = {}
+    earlier_writers: dict[str, EarlierWriters] = {}
 
 
 def load(history: History, key: str) -> LastRuns:
@@ -67,11 +89,14 @@ def load(history: History, key: str) -> LastRuns:
     if stored is None:
         return LastRuns()
     bases = [Basis(tuple(map(stored.files.__getitem__, indices))) for indices in stored.bases]
-    tests = {
-        test_id: LastRun(at, definition, stored.conditions[conditions], bases[basis], objection)
-        for test_id, (at, definition, conditions, basis, objection) in stored.tests.items()
-    }
-    return LastRuns(tests, stored.changed_at, stored.digests)
+    tests = {}
+    for test_id, (at, definition, run, basis, objection) in stored.tests.items():
+        conditions, writers = (
+            stored.conditions[run],
+            stored.earlier_writers.get(test_id, NO_WRITERS),
+        )
+        tests[test_id] = LastRun(at, definition, conditions, bases[basis], objection, writers)
+    return LastRuns(tests, stored.changed_at, stored.digests, stored.writers)
 
 
 def store(history: History, key: str, record: LastRuns, planned: int) -> None:
@@ -81,7 +106,7 @@ def store(history: History, key: str, record: LastRuns, planned: int) -> None:
     conditions: dict[Conditions, int] = {}
     index_of_basis: dict[Basis, int] = {}
     index_of_run: dict[int, int] = {}
-    tests = {}
+    tests, earlier_writers = {}, {}
     surplus = max(0, len(record.tests) - planned - MOST_ABSENT_TESTS)
     for test_id, last in islice(record.tests.items(), surplus, None):
         if last.basis not in index_of_basis:
@@ -91,9 +116,12 @@ def store(history: History, key: str, record: LastRuns, planned: int) -> None:
             index_of_run[last.at] = _index(conditions, last.conditions)
         run, basis = index_of_run[last.at], index_of_basis[last.basis]
         tests[test_id] = last.at, last.definition, run, basis, last.objection
+        if last.writers.digest:
+            earlier_writers[test_id] = last.writers
     # Each file has one current stamp, and the latest come last.
     digests = dict(list(record.digests.items())[-len(files) - 1 :])
     stored = _Stored([*files], [*bases], [*conditions], tests, record.changed_at, digests)
+    stored.writers, stored.earlier_writers = record.writers, earlier_writers
     history.store_observations(key, stored)
 
 

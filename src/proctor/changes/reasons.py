@@ -22,6 +22,7 @@ class ReasonKind(str, Enum):
     FILE_APPEARED = "file appeared"
     FILE_GONE = "file gone"
     FOLLOWS = "follows"
+    WRITERS = "writers"
     SHARES_PROCESS = "shares process"
     NEEDED = "needed"
     RESUMED = "resumed"
@@ -45,6 +46,7 @@ WORDS = {
     ReasonKind.FILE_APPEARED: "{} has appeared",
     ReasonKind.FILE_GONE: "{} is gone",
     ReasonKind.FOLLOWS: "it follows {}, which has changed",
+    ReasonKind.WRITERS: "the tests that write its inputs before it are others than last time",
     ReasonKind.SHARES_PROCESS: "it shares its process with {}",
     ReasonKind.NEEDED: "a selected test needs it",
     ReasonKind.RESUMED: "the interrupted run had selected it",

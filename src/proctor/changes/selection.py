@@ -2,24 +2,23 @@
 
 import os
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from functools import cache
 
 from msgspec.structs import replace
 
 from proctor.changes import conditions
 from proctor.changes.declarations import Declarations, shares_as_declared
-from proctor.changes.last_runs import Basis, Conditions, LastRun, LastRuns
+from proctor.changes.last_runs import Basis, Conditions, EarlierWriters, LastRun, LastRuns
 from proctor.changes.reasons import Reason, ReasonKind
+from proctor.changes.writers import Writers
 from proctor.model.test import Test, entry_named_by
-from proctor.observing.states import MISSING, Aspect, States
+from proctor.observing.states import MISSING, States
 from proctor.planning.order import predecessors
 from proctor.planning.planner import Plan
 from proctor.planning.selection import supporting
 from proctor.settings.parts import Selection
 from proctor.state.history import TargetHistory
-
-Writers = Callable[[bytes, Aspect], list[str]]
 
 
 class Comparison:
@@ -32,13 +31,10 @@ class Comparison:
         declarations: Declarations,
         now: Conditions,
         states: States,
-        new_writers: Writers | None = None,
+        writers: Writers,
     ) -> None:
-        """`records` has the record of each entry's target.
-
-        After a run, `new_writers` returns the changed entries that have written to a path in it.
-        """
-        self._new_writers = new_writers and cache(new_writers)
+        """`records` has the record of each entry's target."""
+        self._writers = writers
         self._plan = plan
         self._records = records
         self._declarations = declarations
@@ -50,12 +46,13 @@ class Comparison:
         self._tests_of: dict[str, list[Test]] = defaultdict(list)
         for test in plan.tests:
             self._tests_of[test.entry].append(test)
-        self._places = {entry: place for place, entry in enumerate(self._tests_of)}
         makers = {e.id: e for e in plan.entries if not (e.is_disabled or e.is_preflight)}
         self._declared_before = predecessors(makers)
-        self._writers: dict[str, set[str]] = defaultdict(set)
+        self._writers_for: dict[str, set[str]] = defaultdict(set)
         for entry, basis in {(t.entry, last.basis) for t in plan.tests if (last := self._last(t))}:
-            self._writers[entry] |= basis.writers - {entry}
+            self._writers_for[entry] |= basis.writers.union(writers.of_inputs(entry, basis)) - {
+                entry
+            }
 
     def changed(self, tests: Iterable[Test], memory: TargetHistory) -> dict[str, Reason]:
         """Returns a reason for each of these tests that has changed, and for all that follow it."""
@@ -83,7 +80,7 @@ class Comparison:
         while fresh:
             chosen = map(_needing_its_set_up, fresh)
             found = supporting(chosen, self._plan.entries, asked, with_dependencies=True)
-            found.update(*(self._writers[entry] for entry in {test.entry for test in fresh}))
+            found.update(*(self._writers_for[entry] for entry in {test.entry for test in fresh}))
             fresh = [test for entry in found - entries for test in self._tests_of.get(entry, ())]
             entries |= found
         tests = (test for entry in entries for test in self._tests_of.get(entry, ()))
@@ -110,15 +107,12 @@ class Comparison:
         return (
             self._changed_file(test.entry, last.basis)
             or self._changed_predecessor(test.entry, last.at)
+            or self._other_writers(test.entry, last)
             or last.objection
         )
 
     def _find_changed_file(self, entry: str, basis: Basis) -> Reason | None:
         for path, aspect, state, writers in basis.files:
-            if self._new_writers:
-                for writer in self._new_writers(path, aspect):
-                    if self._are_before([writer], entry):
-                        return Reason(ReasonKind.FOLLOWS, self._entries[writer].name)
             if writers and self._are_before(writers, entry):
                 continue  # They would write it anew, and the same unless they have changed.
             if (now := self._state(path, aspect)) != state:
@@ -128,16 +122,19 @@ class Comparison:
                 return Reason(cause, os.fsdecode(path))
         return None
 
-    def _are_before(self, writers: Iterable[str], entry: str) -> bool:
+    def _are_before(self, writers: tuple[str, ...], entry: str) -> bool:
         """Whether a run without `--changed` would run these entries before that one."""
-        places, declared = self._places, self._declared_before.get(entry, ())
-        return all(
-            writer in places and (writer in declared or places[writer] < places[entry])
-            for writer in writers
-        )
+        are_planned = all(writer in self._tests_of for writer in writers)
+        return are_planned and self._writers.are_before(writers, entry)
+
+    def _other_writers(self, entry: str, last: LastRun) -> Reason | None:
+        """Returns a reason if a writer has come, gone or moved, or was absent from its last run."""
+        now = EarlierWriters.of(self._writers.of_inputs(entry, last.basis), self._tests_of)
+        is_same = now.digest == last.writers.digest and set(now.absent) >= set(last.writers.absent)
+        return None if is_same else Reason(ReasonKind.WRITERS)
 
     def _before(self, entry: str) -> Iterable[str]:
-        return (*self._declared_before.get(entry, ()), *sorted(self._writers.get(entry, ())))
+        return (*self._declared_before.get(entry, ()), *sorted(self._writers_for.get(entry, ())))
 
     def _changed_predecessor(self, entry: str, since: int) -> Reason | None:
         """Returns a reason if a test before the entry has run changed, in a run without it."""

@@ -10,10 +10,11 @@ from msgspec.structs import replace
 from proctor.changes import conditions, last_runs
 from proctor.changes.bases import Bases
 from proctor.changes.declarations import Declarations
-from proctor.changes.last_runs import Basis, LastRun, LastRuns
+from proctor.changes.last_runs import Basis, EarlierWriters, LastRun, LastRuns
 from proctor.changes.objections import objection_to
 from proctor.changes.reasons import Reason, ReasonKind
-from proctor.changes.selection import Comparison, Writers
+from proctor.changes.selection import Comparison
+from proctor.changes.writers import Writers
 from proctor.model.policy import Departure
 from proctor.model.results import Result, RunInfo, details_of
 from proctor.model.test import Test
@@ -54,6 +55,7 @@ class Tracker:
         self._by_key = {
             one.history_key: last_runs.load(history, one.history_key) for one in targets
         }
+        self._entries = {entry.id: entry for target in targets for entry in target.entries}
         self._records: dict[str, LastRuns] = defaultdict(LastRuns)
         """The record of each entry's target."""
         for target in targets:
@@ -67,6 +69,7 @@ class Tracker:
     def narrowed(self, plan: Plan, applied: Mapping[str, Applied]) -> Plan:
         """Returns the plan without the unchanged tests. They must be built, and about to start."""
         self._plan = plan
+        self._entries.update((entry.id, entry) for entry in plan.entries)
         self._left_out = {test.id for test in plan.tests}
         self._declarations = Declarations(plan.tests, applied, self._states)
         if self._resumed is None:
@@ -77,13 +80,7 @@ class Tracker:
         """Returns a plan for the tests that were left out, and whose inputs the run has changed."""
         if not (self._left_out and (self.reasons or self._resumed is not None)):
             return None
-        bases, reasons = self._bases, self.reasons
-        ran = (test for test in self._plan.tests if test.id in reasons)
-        changed = {test.entry for test in ran if reasons[test.id].cause is not ReasonKind.NEEDED}
-        plan = self._select(
-            (test for test in self._plan.tests if test.id in self._left_out),
-            lambda path, aspect: sorted(changed.intersection(bases.writers_of(path, aspect))),
-        )
+        plan = self._select(test for test in self._plan.tests if test.id in self._left_out)
         return plan if plan.tests else None
 
     def start_observing(self, run_folder: Path) -> None:
@@ -104,7 +101,7 @@ class Tracker:
         """Stores the last runs of the selected tests, and adds what must be said to the run."""
         self._time = max(time.time_ns(), self._time + 1)
         selected = [test for test in self._plan.tests if test.id in self.reasons]
-        bases = self._bases = Bases(self.observer, self._states, selected, state)
+        bases = Bases(self.observer, self._states, selected, state)
         objections = defaultdict(list)
         for test in selected:
             record = self._records[test.entry]
@@ -115,6 +112,8 @@ class Tracker:
                 record.tests[test.id] = last
                 if last.objection:
                     objections[last.objection].append(test)
+        if ran := [test for test in selected if test.id in state.results]:
+            self._record_writers(ran, bases)
         for objection, tests in objections.items():
             self._tell(objection, tests, state.run)
         used = self._states.digests
@@ -122,6 +121,23 @@ class Tracker:
             if selected or not used.keys() <= record.digests.keys():
                 record.digests = {k: v for k, v in record.digests.items() if k not in used} | used
                 last_runs.store(self._history, key, record, len(self._plan.tests))
+
+    def _record_writers(self, ran: list[Test], bases: Bases) -> None:
+        """Notes who has written the inputs of any test, and who comes before those that ran."""
+        for record in self._by_key.values():
+            known, record.writers = record.writers, {}
+            files = {
+                file for basis in {r.basis for r in record.tests.values()} for file in basis.files
+            }
+            for key in {(file.path, file.aspect) for file in files}:
+                writers = known.get(key, frozenset()) - bases.observed_whole
+                if writers := writers.union(bases.writers_of(*key)):
+                    record.writers[key] = writers
+        order, in_run = Writers(self._entries, self._records), {test.entry for test in ran}
+        for test in ran:
+            tests = self._records[test.entry].tests
+            if earlier := order.of_inputs(test.entry, tests[test.id].basis):
+                tests[test.id] = tests[test.id]._replace(writers=EarlierWriters.of(earlier, in_run))
 
     def _tell(self, objection: Reason, tests: list[Test], run: RunInfo) -> None:
         if objection.cause is ReasonKind.UNOBSERVED:
@@ -137,14 +153,14 @@ class Tracker:
                 if self.reasons[test.id] == objection
             )
 
-    def _select(self, candidates: Iterable[Test], new_writers: Writers | None = None) -> Plan:
+    def _select(self, candidates: Iterable[Test]) -> Plan:
         comparison = Comparison(
             self._plan,
             self._records,
             self._declarations,
             self._conditions,
             self._states,
-            new_writers,
+            Writers(self._entries, self._records),
         )
         reasons = comparison.changed(candidates, self._memory)
         return self._narrow(reasons | comparison.needed(reasons, self._settings.selection))

@@ -16,6 +16,8 @@ from proctor.observing.states import (
     stamps_of,
 )
 
+SOCKETS = b"/(sockets)/"
+"""A made-up folder for the addresses that are no files. It ties a client to its server's job."""
 LAST_NUMBER = re.compile(rb"\d+(?=[^\d/]*$)")
 
 
@@ -32,7 +34,6 @@ class Accesses:
         self._number = number
         self._files = files
         self._last_examined = b"", b""
-        self._own_links: tuple[bytes, ...] = ()
 
     def look_for(self, path: bytes) -> None:
         self._note(path, Aspect.KIND)
@@ -90,7 +91,7 @@ class Accesses:
                 self.inputs.setdefault((path, Aspect.KIND), found)
         self._files.replace(real, self._number)
         if not follows and os.path.islink(path):
-            self._files.forget_real_paths()
+            self._files.forget_paths()
 
     def create(self, path: bytes, is_temporary: bool = False) -> None:
         """Takes a call that fails if the path exists. A temporary name is not tried again."""
@@ -102,44 +103,73 @@ class Accesses:
 
     def create_link(self, path: bytes) -> None:
         self.create(path)
-        if not os.path.lexists(path):
-            self.own_link(path)
-
-    def own_link(self, path: bytes) -> None:
-        """Takes a link as the job's own, so that only what lies behind it is an input."""
-        self._own_links += (path + b"/",)
-        self._files.forget_real_paths()
+        self._files.forget_paths()
 
     def rename(self, old: bytes, new: bytes, may_replace: bool) -> None:
         self.read(old)
-        if not may_replace and os.path.lexists(new):
+        if not os.path.lexists(old):
+            return
+        if not may_replace or _is_folder(old) or _is_folder(new):
             self.look_for(new)
-        elif os.path.lexists(old):
-            is_folder = os.path.isdir(old)
-            if may_replace and not is_folder:
-                self.replace(new)
-            else:
-                self.create(new)
-            self.replace(old)
-            if os.path.islink(old):
-                self.own_link(new)
-            elif is_folder:
-                self._files.forget_real_paths()
+        if _is_folder(new):
+            self._note(new, Aspect.EMPTINESS)
+        if not os.path.lexists(new) or (may_replace and _gives_way(new, old)):
+            self._move((old, new))
 
     def exchange(self, one: bytes, other: bytes) -> None:
         self.read(one)
         self.read(other)
-        self._files.forget_real_paths()
+        if os.path.lexists(one) and os.path.lexists(other):
+            self._move((one, other), (other, one))
+
+    def serve(self, address: bytes | None) -> None:
+        """Takes a `bind`, after which the job's server answers at a path or another address."""
+        if address and address.startswith(b"/"):
+            self.create(address)
+        elif address:
+            self._files.replace(SOCKETS + address, self._number)
+
+    def connect(self, address: bytes | None) -> None:
+        if address and address.startswith(b"/"):
+            self.look_for(address)
+        elif address and self._files.makers_of(SOCKETS + address, Aspect.KIND):
+            self.look_for(SOCKETS + address)
 
     def remove(self, path: bytes, as_folder: bool) -> None:
         self.look_for(path)
-        if as_folder != (os.path.isdir(path) and not os.path.islink(path)):
+        if as_folder != _is_folder(path):
             return
         if as_folder:
             self._note(path, Aspect.EMPTINESS)
             if os.listdir(path):
                 return
         self.replace(path)
+
+    def _move(self, *moves: tuple[bytes, bytes]) -> None:
+        """Takes each move as a copy of all that is at the first path, and then its removal."""
+        inside = [(old, new, self._read_tree(old)) for old, new in moves]
+        files = self._files
+        for old, new, names in inside:
+            moves_paths = _is_folder(old) or os.path.islink(old)
+            for path in new, old:
+                self.replace(path)
+                if names and (real := files.real_path(path, False)):
+                    for name in names:
+                        files.replace(real + name, self._number)
+            if moves_paths:
+                files.forget_paths()
+
+    def _read_tree(self, folder: bytes) -> list[bytes]:
+        """Reads all that is below a folder, and returns its paths from there, such as `/a/b`."""
+        if not _is_folder(folder):
+            return []
+        self.list_names(folder)
+        found: list[bytes] = []
+        for name in os.listdir(folder):
+            self.read(folder + b"/" + name)
+            below = self._read_tree(folder + b"/" + name)
+            found += (b"/" + name + rest for rest in (b"", *below))
+        return found
 
     def _has_counted_up_to(self, path: bytes) -> bool:
         """Whether the job has just found `x_6` taken and `x_7` free. Any number would suit it."""
@@ -153,14 +183,16 @@ class Accesses:
         files, key = self._files, (path, aspect)
         if key in self.inputs:
             return False
-        if not (real := files.real_path(path)):
-            return False
-        if self._own_links and (path + b"/").startswith(self._own_links) and real != path:
-            self._note(real, aspect)
-            return False
         if found := files.found_earlier(key):
             self.inputs[key] = found
             return aspect is Aspect.CONTENTS
+        if not (real := files.real_path(path)):
+            return False
+        if real != path and (links := files.made_links(path)):
+            # They may be gone or lead elsewhere after the run, so what is behind them counts.
+            self._follow_makers_of(links)
+            self._note(real, aspect)
+            return False
         makers = files.makers_of(real, aspect)
         if makers == {self._number}:
             if real == path or not os.path.islink(path):
@@ -179,6 +211,25 @@ class Accesses:
         writers = tuple(makers - {self._number})
         found = Input(path, aspect, state, writers)
         self.inputs.setdefault((path, aspect), found)
+        # Stamps say nothing of the links on the way.
         if aspect is not Aspect.PLACE and are_settled(stamps):
             files.share(found, stamps, real)
         return aspect is Aspect.CONTENTS
+
+    def _follow_makers_of(self, links: tuple[bytes, ...]) -> None:
+        """Notes the links that other jobs have made, so that the job comes after those."""
+        for link in links:
+            if writers := tuple(self._files.makers_of(link, Aspect.KIND) - {self._number}):
+                key = link, Aspect.KIND
+                self.inputs.setdefault(key, Input(*key, self._files.states.now(*key), writers))
+
+
+def _is_folder(path: bytes) -> bool:
+    return os.path.isdir(path) and not os.path.islink(path)
+
+
+def _gives_way(path: bytes, to: bytes) -> bool:
+    """Whether a rename can replace what is at a path: a file by a file, or an empty folder."""
+    if _is_folder(path):
+        return _is_folder(to) and not os.listdir(path)
+    return not _is_folder(to)

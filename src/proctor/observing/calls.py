@@ -3,18 +3,19 @@
 import errno
 import os
 import re
+import struct
+import sys
 from collections.abc import Callable, Iterable
-from ctypes import c_int
-from functools import lru_cache
-from typing import NamedTuple
+from ctypes import c_int, c_uint
 
 from proctor.observing.accesses import Accesses
 from proctor.observing.files import IN_CACHE
+from proctor.observing.programs import header_of
 from proctor.observing.seccomp import FOREIGN, Call, Memory
-from proctor.observing.states import Stamps, are_settled, stamps_of
 
 FAILS_ANYWAY = (errno.EFAULT, errno.ESRCH, errno.ENOENT)
 """The call has a bad pointer or descriptor, or its process has gone."""
+AF_UNIX, AF_INET, AF_INET6 = 1, 2, 10
 AT_FDCWD = -100
 AT_REMOVEDIR = 0x200
 RENAME_EXCHANGE = 2
@@ -26,7 +27,6 @@ REMOTE_STARTERS = (
     b"docker", b"podman", b"kubectl", b"adb",
 )  # fmt: skip
 """Programs that have their work done by processes which are not their descendants."""
-INTERPRETER = re.compile(rb"#![ \t]*(\S+)|\x7fELF.*?(/[!-~]*/ld[!-~]*\.so[.\d]*)\0", re.DOTALL)
 MOST_INTERPRETERS = 5
 OWN_FILE = re.compile(rb"(?:/proc/self/(cwd|root|fd/\d+)|/dev/(fd/\d+))(?=/|$)")
 """Another name for a folder or file that the process has open."""
@@ -55,7 +55,19 @@ class Arguments:
         return next(self._values)
 
     def numbers(self, count: int) -> tuple[int, ...]:
-        return self._memory.numbers(self._pid, self.number(), count)
+        return struct.unpack(f"{count}Q", self._memory.data(self._pid, self.number(), 8 * count))
+
+    def socket_address(self) -> bytes | None:
+        """Returns the path of a socket, or another name for it, or None if it has none."""
+        _, pointer, size = self.number(), self.number(), c_uint(self.number()).value
+        address = self._memory.data(self._pid, pointer, size)
+        family, name = int.from_bytes(address[:2], sys.byteorder), address[2:]
+        if family in (AF_INET, AF_INET6) and any(name[:2]):
+            return b"port %d" % int.from_bytes(name[:2], "big")
+        if family != AF_UNIX or not name:
+            return None
+        path = name.partition(b"\0")[0]
+        return _absolute(path, self._pid, AT_FDCWD) if path else b"name " + name.hex().encode()
 
     def open_file(self) -> bytes:
         return _path_of(self._pid, self.number())
@@ -87,8 +99,9 @@ def _path_of(pid: int, descriptor: int) -> bytes:
 
 
 class Follower:
-    accesses: Accesses
-    """Those of the job whose calls are coming."""
+    def __init__(self, accesses: Accesses) -> None:
+        self.accesses = accesses
+        """Those of the job whose calls are coming."""
 
     def follow(self, calls: Iterable[Call]) -> None:
         """Notes each held call."""
@@ -150,9 +163,7 @@ def _execute(accesses: Accesses, arguments: Arguments) -> None:
         accesses.incomplete_because = f"it runs {os.path.basename(path).decode()}"
     for _ in range(MOST_INTERPRETERS):
         accesses.read(path)
-        stamps = stamps_of(path)
-        header = _settled_header(path, stamps) if are_settled(stamps) else _header(path)
-        if header is None:
+        if (header := header_of(path)) is None:
             return
         accesses.start_from(path)
         if header.loader:
@@ -160,26 +171,6 @@ def _execute(accesses: Accesses, arguments: Arguments) -> None:
         if not header.interpreter:
             return
         path = os.path.join(arguments.working_folder(), header.interpreter)
-
-
-class _Header(NamedTuple):
-    interpreter: bytes | None = None
-    """That of a script."""
-    loader: bytes | None = None
-
-
-def _header(path: bytes) -> _Header | None:
-    """Returns what a program's first bytes name, or None if it is no readable file."""
-    if not (os.access(path, os.R_OK) and os.path.isfile(path)):
-        return None
-    with open(path, "rb", buffering=0) as program:
-        found = INTERPRETER.match(program.read(4096))
-    return _Header(*found.groups()) if found else _Header()
-
-
-@lru_cache(maxsize=1024)
-def _settled_header(path: bytes, _stamps: Stamps) -> _Header | None:
-    return _header(path)
 
 
 def _rename(accesses: Accesses, old: bytes, new: bytes, flags: int = 0) -> None:
@@ -229,4 +220,6 @@ HANDLERS: dict[str, Callable[[Accesses, Arguments], None]] = {
     "renameat2": lambda job, given: _rename(job, given.path(), given.path(), given.number()),
     "link": _link,
     "symlink": _symlink,
+    "bind": lambda job, given: job.serve(given.socket_address()),
+    "connect": lambda job, given: job.connect(given.socket_address()),
 }

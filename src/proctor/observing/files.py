@@ -20,6 +20,11 @@ from proctor.observing.states import (
 NO_FILES = (b"/proc/", b"/sys/", b"/dev/")
 SHARED_MEMORY = b"/dev/shm/"
 IN_CACHE = re.compile(b"|".join(map(re.escape, CACHES)))
+OPEN_MPI_SESSION = re.compile(
+    rb"^/dev/shm/(open_mpi|vader_segment|sm_segment)\.|/ompi\.%s(\.[^/]+)?\.%d/"
+    % (re.escape(os.fsencode(os.uname().nodename.partition(".")[0])), os.geteuid())
+)
+"""What every launch of Open MPI makes and removes. It would tie each MPI test to all others."""
 MOST_REAL_PATHS = 100_000
 NO_JOBS: frozenset[int] = frozenset()
 
@@ -43,7 +48,10 @@ class _Finding(NamedTuple):
 
 
 class Files:
-    """The threads of all jobs use it at once. What was written is kept by real path."""
+    """The files of a run: who has written each, by its real path, and how it was last found.
+
+    The threads of all jobs use it at once.
+    """
 
     def __init__(self, states: States) -> None:
         self.states = states
@@ -58,13 +66,15 @@ class Files:
         self._findings: dict[tuple[bytes, Aspect], _Finding] = {}
         self._ignored: tuple[bytes, ...] = ()
         self.real_path = lru_cache(MOST_REAL_PATHS)(self._real_path)
+        self.made_links = lru_cache(MOST_REAL_PATHS)(self._made_links)
         self._real_folder = lru_cache(MOST_REAL_PATHS)(os.path.realpath)
 
     def ignore(self, folder: os.PathLike[str]) -> None:
         self._ignored += (os.fsencode(os.path.realpath(folder)) + b"/",)
 
-    def forget_real_paths(self) -> None:
-        """Takes a call that may change where paths lead."""
+    def forget_paths(self) -> None:
+        """Drops all that was found through paths, since a call may change where they lead."""
+        self.made_links.cache_clear()
         self._real_folder.cache_clear()
         self.real_path.cache_clear()
         self._findings.clear()
@@ -86,10 +96,11 @@ class Files:
 
     def share(self, found: Input, stamps: Stamps, real: bytes) -> None:
         """Keeps an input for later jobs. `stamps` must have been taken before its state."""
-        self._findings[found[:2]] = _Finding(found, stamps, real, real.rpartition(b"/")[0])
+        folder = real.rpartition(b"/")[0]
+        self._findings[found.path, found.aspect] = _Finding(found, stamps, real, folder)
 
     def found_earlier(self, key: tuple[bytes, Aspect]) -> Input | None:
-        """Returns a shared input, unless the file has changed, or a job has made it or its folder.
+        """Returns a shared input, unless it has changed, or a job wrote it or made its folder.
 
         Jobs mostly use the same libraries, and a job waits while its input is described.
         """
@@ -111,7 +122,7 @@ class Files:
             return set()  # Jobs that only write the same file do not depend on each other.
         real = self.real_path(path) or b""
         fillers = self._fillers.get(real, ()) if aspect in OF_FOLDERS else ()
-        return {*self._writers.get(real, ()), *fillers}
+        return {*self._writers.get(real, ()), *self._writers.get(path, ()), *fillers}
 
     def _real_path(self, path: bytes, follows: bool = True) -> bytes | None:
         """Returns a path with its links resolved, or None if it is to be ignored."""
@@ -124,6 +135,13 @@ class Files:
             real = self._real_folder(folder or b"/").rstrip(b"/") + b"/" + name
         return None if real != path and self._is_ignored(real) else real
 
+    def _made_links(self, path: bytes) -> tuple[bytes, ...]:
+        """Returns the links that jobs have made among a path and its folders, as real paths."""
+        folder = path.rpartition(b"/")[0]
+        links: tuple[bytes, ...] = self.made_links(folder) if folder else ()
+        place = self.real_path(path, False)
+        return (*links, place) if place in self._makers and os.path.islink(path) else links
+
     def _note_write(self, real: bytes, job: int) -> None:
         self._writers[real].add(job)
         if (folder := real.rpartition(b"/")[0]) in self._makers:
@@ -131,6 +149,8 @@ class Files:
 
     def _is_ignored(self, path: bytes) -> bool:
         path += b"/"
+        if OPEN_MPI_SESSION.search(path):
+            return True
         if path.startswith(NO_FILES):
             return not path.startswith(SHARED_MEMORY)
         return path.startswith(self._ignored) or bool(IN_CACHE.search(path))

@@ -6,6 +6,7 @@ If proctor dies, the kernel fails the held calls, so no test waits for ever.
 """
 
 import os
+import resource
 import signal
 import threading
 from collections.abc import Callable
@@ -14,8 +15,10 @@ from queue import SimpleQueue
 from proctor.observing import seccomp
 from proctor.observing.accesses import Accesses
 from proctor.observing.calls import Follower
+from proctor.observing.files import Files
 from proctor.support import processes
 
+NO_JOB = 0
 ALL_SIGNALS = signal.valid_signals()
 
 Spawn = Callable[[], int]
@@ -24,9 +27,9 @@ Spawn = Callable[[], int]
 class FilteredThread:
     """A filter holds for a thread and all that it starts, so each serves one job at a time."""
 
-    def __init__(self, call_filter: seccomp.Filter) -> None:
+    def __init__(self, call_filter: seccomp.Filter, files: Files) -> None:
         """Raises `seccomp.Unavailable` if the kernel refuses the filter."""
-        self._follower = Follower()
+        self._follower = Follower(Accesses(NO_JOB, files))
         self._spawns: SimpleQueue[Spawn | None] = SimpleQueue()
         self._results: SimpleQueue[int | Exception] = SimpleQueue()
         self._earlier_children: set[int] = set()
@@ -36,6 +39,7 @@ class FilteredThread:
         except seccomp.Unavailable:
             self.close()
             raise
+        _allow_one_more_file()
         _started(lambda: self._answer(call_filter, listener))
 
     def start(self, spawn: Spawn, accesses: Accesses) -> int:
@@ -48,7 +52,8 @@ class FilteredThread:
         """Returns whether a process of its last job may be left.
 
         Such a process is this thread's child, or is or descends from an orphan that we have
-        adopted. A child stays in the kernel's lists until the caller's thread reaps it.
+        adopted since the job began. Any new child counts, whoever started it. None can be missed,
+        since a child stays in the kernel's lists until the caller's thread reaps it.
         """
         has_child = processes.read(os.getpid(), f"task/{self._thread.native_id}/children")
         return bool(has_child) or not self._earlier_children.issuperset(processes.own_children())
@@ -75,6 +80,12 @@ class FilteredThread:
             self._follower.follow(call_filter.held_calls(listener))
         finally:
             os.close(listener)
+
+
+def _allow_one_more_file() -> None:
+    """Makes room for a listener, which stays open for as long as a job's server lives."""
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (min(soft + 1, hard), hard))
 
 
 def _started(function: Callable[[], None]) -> threading.Thread:

@@ -25,9 +25,9 @@ class Observer:
         """Raises `seccomp.Unavailable` if this machine does not let us observe."""
         self._filter = seccomp.Filter()
         _keep_free_from_opening_files()
-        self._idle = [FilteredThread(self._filter)]
-        self._busy: dict[int, FilteredThread] = {}
         self._files = Files(states)
+        self._idle = [FilteredThread(self._filter, self._files)]
+        self._busy: dict[int, FilteredThread] = {}
         self.ignore = self._files.ignore
         self.writers_of = self._files.writers_of
         self._jobs: dict[int, Accesses] = {}
@@ -39,7 +39,7 @@ class Observer:
         """
         accesses = self._jobs[number] = Accesses(number, self._files)
         try:
-            thread = self._idle.pop() if self._idle else FilteredThread(self._filter)
+            thread = self._idle.pop() if self._idle else FilteredThread(self._filter, self._files)
         except seccomp.Unavailable as error:
             accesses.incomplete_because = str(error)
             return spawn()
@@ -59,6 +59,9 @@ class Observer:
                 thread.close()
             else:
                 self._idle.append(thread)
+
+    def has_observed(self, number: int) -> bool:
+        return number in self._jobs
 
     def observation(self, number: int) -> Observation | None:
         """Returns what a job has used so far, or None if it ran unobserved.

@@ -14,7 +14,8 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import NamedTuple
 
-# The calls that name a file, with their numbers on x86-64 and on AArch64, which lacks the old ones.
+# The calls that name a file or a port, with their numbers on x86-64 and on AArch64, which lacks
+# the old ones.
 # fmt: off
 CALLS: dict[str, tuple[int, int | None]] = {
     "open": (2, None), "creat": (85, None), "openat": (257, 56), "openat2": (437, 437),
@@ -26,6 +27,7 @@ CALLS: dict[str, tuple[int, int | None]] = {
     "rmdir": (84, None), "unlink": (87, None), "unlinkat": (263, 35),
     "rename": (82, None), "renameat": (264, 38), "renameat2": (316, 276),
     "link": (86, None), "linkat": (265, 37), "symlink": (88, None), "symlinkat": (266, 36),
+    "bind": (49, 200), "connect": (42, 203),
     "chroot": (161, 51), "pivot_root": (155, 41), "mount": (165, 40), "move_mount": (429, 429),
     "setns": (308, 268), "open_by_handle_at": (304, 265),
 }
@@ -167,9 +169,10 @@ class Memory:
         self._read(pid, address, PATH_MAX)
         return self._buffer.value
 
-    def numbers(self, pid: int, address: int, count: int) -> tuple[int, ...]:
-        self._read(pid, address, 8 * count)
-        return struct.unpack_from(f"{count}Q", self._buffer)
+    def data(self, pid: int, address: int, size: int) -> bytes:
+        size = min(size, PATH_MAX)
+        self._read(pid, address, size)
+        return ctypes.string_at(self._buffer, size)
 
     def _read(self, pid: int, address: int, size: int) -> None:
         self._theirs[0], self._theirs[1], one = address, size, self._one

@@ -62,12 +62,16 @@ def find_cycle(entries: Mapping[str, Runnable]) -> list[Runnable] | None:
 
 def serial_order(tests: list[AnyTask]) -> list[AnyTask]:
     """Returns CTest's order at -j1: by COST, then as declared, after what each waits for."""
-    entries = entries_of(tests)
+    rank = serial_ranks(entries_of(tests))
+    return sorted(tests, key=lambda test: rank[test.entry])
+
+
+def serial_ranks(entries: Mapping[str, Runnable]) -> dict[str, int]:
+    """Returns the place of each entry in `serial_order`, the first one first."""
     by_cost = sorted(entries, key=lambda entry: -entries[entry].policy.cost)
     place = {entry: index for index, entry in enumerate(entries)}
     before = {e: sorted(o, key=place.__getitem__) for e, o in predecessors(entries).items()}
-    rank = {entry: index for index, entry in enumerate(_with_predecessors(by_cost, before))}
-    return sorted(tests, key=lambda test: rank[test.entry])
+    return {entry: index for index, entry in enumerate(_with_predecessors(by_cost, before))}
 
 
 def cases_out_of_order(tests: list[Test], listings: Listings) -> set[str]:
