@@ -11,8 +11,8 @@ from rows import PROCTOR, Row
 from timing import call
 
 SOURCES = (
-    "jdhuff.c", "jcarith.c", "jquant1.c", "transupp.c", "turbojpeg.c", "wrbmp.c", "wrppm.c",
-    "rdswitch.c", "jpegtran.c", "tjunittest.c", "tjbench.c", "rdjpgcom.c", "md5/md5cmp.c",
+    "jdmarker.c", "jcarith.c", "rdppm.c", "transupp.c", "turbojpeg.c", "wrbmp.c", "wrppm.c",
+    "rdswitch.c", "jpegtran.c", "tjunittest.c", "tjbench.c", "rdjpgcom.c", "djpeg.c",
 )  # fmt: skip
 IMAGES = (
     "testorig.ppm", "testorig.jpg", "testimgari.jpg", "testimgint.jpg", "test1.icc", "test2.icc",
@@ -23,19 +23,22 @@ CTEST_IS_RED = 8
 
 
 def changed_edits(_rounds: int) -> Iterator[Row]:
-    """Makes each edit to a copy of the clean sources. CTest runs everything in a second build."""
-    source = Path(shutil.copytree(projects.libjpeg_turbo_source(), "edited")).absolute()
-    ours, theirs = Path("observed").absolute(), Path("whole").absolute()
-    total = len(_selected(projects.build_libjpeg_turbo(source, ours), Path("clean")))
+    """Makes each edit to a project that has just passed. CTest runs all tests in a second build."""
+    project = Path("project").absolute()
+    source = Path(shutil.copytree(projects.libjpeg_turbo_source(), project / "source"))
+    ours, theirs = project / "observed", project / "whole"
+    projects.build_libjpeg_turbo(source, theirs)
+    total = len(_selected(projects.build_libjpeg_turbo(source, ours)))
+    shutil.copytree(project, "passed", symlinks=True)
     missed = 0
     for name in *SOURCES, *(f"testimages/{image}" for image in IMAGES):
+        shutil.rmtree(project)
+        shutil.copytree("passed", project, symlinks=True)
         file = source / name
         clean = file.read_bytes()
         file.write_bytes(_with_faults(clean) if name in SOURCES else _with_damage(clean))
-        state = Path(shutil.copytree("clean", f"state-{file.name}"))
-        selected = _selected(projects.build_libjpeg_turbo(source, ours), state)
+        selected = _selected(projects.build_libjpeg_turbo(source, ours))
         failing = _failing_under_ctest(projects.build_libjpeg_turbo(source, theirs))
-        file.write_bytes(clean)
         missed += len(failing - selected)
         detail = f"{len(selected)} of {total}, and {len(failing)} fail"
         share = round(100 * len(selected) / total)
@@ -55,7 +58,8 @@ def _with_damage(image: bytes) -> bytes:
     return image[:middle] + bytes(byte ^ 1 for byte in image[middle:])
 
 
-def _selected(tree: Path, state: Path) -> set[str]:
+def _selected(tree: Path) -> set[str]:
+    state = tree.with_name("state")
     flags = "-j2", *TIMEOUT, "--changed", "--state-dir", state, "--json", "selected.json"
     call([PROCTOR, "run", tree, *flags], codes=(0, 1))
     return {test["name"] for test in json.loads(Path("selected.json").read_bytes())["tests"]}

@@ -8,6 +8,7 @@ import time
 
 import pytest
 from ctest.oracle import entry, shell
+from settings.changed import changed, why
 
 from harness import compile_program, is_alive, script, wait_for_pids, wait_until
 from proctor.observing.observer import Observer
@@ -29,16 +30,6 @@ def rebuild(path, more=b""):
     with open(path, "wb") as file:
         file.write(data + more)
     os.chmod(path, 0o755)
-
-
-def changed(proctor, *args, **settings):
-    return proctor.run(*args, "--changed", **settings)
-
-
-def why(proctor, *args, **settings):
-    """Returns the reason for each test that --changed selects."""
-    tests = proctor.list(*args, "--changed", "--why", **settings).report["tests"]
-    return {test["name"]: test["why"] for test in tests}
 
 
 def test_only_the_tests_of_a_program_with_new_contents_run(proctor, program, tree):
@@ -186,19 +177,6 @@ def test_each_job_rests_on_a_file_as_it_found_it(proctor, tree, tmp_path):
     reasons = why(proctor, folder)
     assert reasons["reads"].endswith("data has changed")
     assert reasons["runs"].endswith("shell is gone")
-
-
-def test_a_file_is_handed_over_through_a_link_that_leads_nowhere_yet(proctor, tree, tmp_path):
-    (tmp_path / "source").write_text("good")
-    (tmp_path / "link").symlink_to("passed")
-    folder = tree(
-        shell("writes", "cat ../source >../link"),
-        shell("reads", "grep good ../passed && rm ../passed"),
-    )
-    assert changed(proctor, folder, "-j1").code == 0
-    assert why(proctor, folder) == {}
-    (tmp_path / "source").write_text("bad")
-    assert changed(proctor, folder, "-j1").not_passed == {"reads": "failed"}
 
 
 def test_a_test_that_finds_what_it_left_last_time_runs_again(proctor, tree):
@@ -350,32 +328,6 @@ def test_dependents_and_fixtures_come_along(proctor, program, tree):
     assert why(proctor, folder).keys() == {"produce", "use"}
 
 
-def test_a_file_that_tests_hand_over_ties_them_with_no_declaration(proctor, tree, tmp_path):
-    for name in "source", "expected":
-        (tmp_path / name).write_text("good")
-    folder = tree(
-        shell("writes", "cat ../source >passed"),
-        shell("reads", "cmp passed ../expected"),
-        shell("removes", "rm passed"),
-        shell("apart"),
-    )
-    assert changed(proctor, folder).code == 0
-    assert why(proctor, folder) == {}
-    (tmp_path / "source").write_text("better")
-    assert why(proctor, folder)["reads"] == "it follows writes, which has changed"
-    assert changed(proctor, folder).not_passed == {"reads": "failed"}
-    (tmp_path / "expected").write_text("better")
-    assert changed(proctor, folder).statuses == {"writes": "passed", "reads": "passed"}
-
-
-def test_a_test_runs_after_all_if_the_run_changes_its_input(proctor, tree):
-    reads = shell("reads", "! test -e poison")
-    assert changed(proctor, tree(reads)).code == 0
-    run = changed(proctor, tree(shell("new", ">poison"), reads))
-    assert (run.code, run.statuses) == (1, {"new": "passed", "reads": "failed"})
-    assert run.report["run"]["left_out"] == 0
-
-
 def test_a_pass_says_nothing_of_a_file_that_changed_after_it(proctor, tree, tmp_path):
     (tmp_path / "data").write_text("1")
     folder = tree(shell("reads", "cat ../data"), shell("edits", "echo 2 >../data"))
@@ -384,61 +336,11 @@ def test_a_pass_says_nothing_of_a_file_that_changed_after_it(proctor, tree, tmp_
     assert why(proctor, folder) == {}
 
 
-def test_what_a_fixtures_server_reads_counts_for_its_users(proctor, tree, tmp_path):
-    (tmp_path / "data").write_text("good")
-    os.mkfifo(tmp_path / "pipe")
-    folder = tree(
-        shell("up", "(cat >../pipe ../data) >/dev/null 2>&1 &", FIXTURES_SETUP="f"),
-        shell("user", "grep good ../pipe", FIXTURES_REQUIRED="f"),
-    )
-    assert changed(proctor, folder).code == 0
-    (tmp_path / "data").write_text("bad")
-    assert why(proctor, folder).keys() == {"up", "user"}
-
-
-@pytest.mark.parametrize("detach", ["", "setsid -f"])
-def test_what_a_server_reads_late_is_not_the_next_jobs(proctor, tree, tmp_path, detach):
-    (tmp_path / "data").write_text("good")
-    for name in "start", "done":
-        os.mkfifo(tmp_path / name)
-    server = "read _ <../start; cat ../data; echo >../done"
-    folder = tree(
-        shell("first"),
-        shell("up", f"{detach} sh -c '{server}' >/dev/null 2>&1 &"),
-        shell("next", "echo >../start; read _ <../done"),
-    )
-    assert changed(proctor, folder, "-j1").code == 0
-    (tmp_path / "data").write_text("bad")
-    assert why(proctor, folder)["up"].endswith("data has changed")
-    assert not why(proctor, folder).get("next", "").endswith("data has changed")
-
-
 def test_the_threads_of_jobs_end_with_their_last_processes(proctor, tree):
     leaves = [shell(f"leaves{n}", "sleep 0.05 >/dev/null 2>&1 &") for n in range(20)]
     waits = "until test $(ls /proc/$PPID/task | wc -l) -lt 10; do sleep 0.05; done"
     run = changed(proctor, tree(*leaves, shell("waits", waits, TIMEOUT=20)), "-j1")
     assert (run.code, run.tests["waits"]["attempts"]) == (0, 1)
-
-
-def test_what_a_server_read_for_a_test_that_is_left_out_still_counts(proctor, tree, tmp_path):
-    for name in "a", "b", "own":
-        (tmp_path / name).write_text("good")
-    for name in "questions", "answers":
-        os.mkfifo(tmp_path / name)
-    server = "while read name; do cat ../$name >../answers; done <>../questions"
-    asks = "echo {} >../questions; grep good ../answers"
-    needs = {"FIXTURES_REQUIRED": "f", "RUN_SERIAL": "ON"}
-    folder = tree(
-        shell("up", f"({server}) >/dev/null 2>&1 &", FIXTURES_SETUP="f"),
-        shell("a", "cat ../own; " + asks.format("a"), **needs),
-        shell("b", asks.format("b"), **needs),
-    )
-    assert changed(proctor, folder).code == 0
-    (tmp_path / "own").write_text("other")
-    assert changed(proctor, folder).statuses == {"up": "passed", "a": "passed"}
-    assert why(proctor, folder) == {}
-    (tmp_path / "b").write_text("bad")
-    assert changed(proctor, folder).not_passed == {"b": "failed"}
 
 
 @pytest.mark.parametrize(("passing", "failing"), [([], ["--split"]), (["--split"], [])])

@@ -70,6 +70,10 @@ class LastRuns(Struct):
     writers: dict[tuple[bytes, Aspect], frozenset[str]] = {}
     """For each input of the tests, the entries that wrote to it when they last ran."""
 
+    def inputs(self) -> set[tuple[bytes, Aspect]]:
+        bases = {last.basis for last in self.tests.values()}
+        return {(file.path, file.aspect) for basis in bases for file in basis.files}
+
 
 class _Stored(Struct):
     """`LastRuns`, with each file, basis and set of conditions only once, and then by its index."""

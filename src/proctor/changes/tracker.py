@@ -77,10 +77,20 @@ class Tracker:
         return self._narrow(dict.fromkeys(self._resumed, Reason(ReasonKind.RESUMED)))
 
     def further(self) -> Plan | None:
-        """Returns a plan for the tests that were left out, and whose inputs the run has changed."""
+        """Returns a plan for the tests whose inputs the run has changed, or has left unwritten.
+
+        The former were left out. The latter turned out to need one that was.
+        """
         if not (self._left_out and (self.reasons or self._resumed is not None)):
             return None
-        plan = self._select(test for test in self._plan.tests if test.id in self._left_out)
+        left_out = {test.entry for test in self._plan.tests if test.id in self._left_out}
+
+        def is_open(test: Test) -> bool:
+            last = self._records[test.entry].tests.get(test.id)
+            lacks_writer = last is not None and not left_out.isdisjoint(last.writers.absent)
+            return test.id in self._left_out or lacks_writer
+
+        plan = self._select(filter(is_open, self._plan.tests))
         return plan if plan.tests else None
 
     def start_observing(self, run_folder: Path) -> None:
@@ -126,10 +136,7 @@ class Tracker:
         """Notes who has written the inputs of any test, and who comes before those that ran."""
         for record in self._by_key.values():
             known, record.writers = record.writers, {}
-            files = {
-                file for basis in {r.basis for r in record.tests.values()} for file in basis.files
-            }
-            for key in {(file.path, file.aspect) for file in files}:
+            for key in record.inputs():
                 writers = known.get(key, frozenset()) - bases.observed_whole
                 if writers := writers.union(bases.writers_of(*key)):
                     record.writers[key] = writers

@@ -193,7 +193,9 @@ class Session:
                 return
             plan, resumes = further, False
             info.complete, info.left_out = False, len(plan.left_out)
-            recorder.console.note("This run has changed the inputs of tests that it had left out")
+            recorder.console.note(
+                "This run has changed the inputs of further tests, or who writes them"
+            )
             recorder.emit(Amended(planned(plan.tests), []))
 
     def _execute(self, plan: Plan, inputs: PlanInputs, recorder: Recorder, resumes: bool) -> None:
