@@ -166,6 +166,13 @@ def test_a_test_ceases_to_overwrite_what_another_reads(proctor, tree, instead):
     assert changed(proctor, tree(spoils, *instead, reads)).not_passed == {"reads": "failed"}
 
 
+def test_a_test_begins_to_read_what_another_writes(proctor, tree):
+    writes, mends = shell("writes", "echo bad >file"), shell("mends", "echo good >file")
+    settled(proctor, tree(writes, shell("reads"), mends))
+    run = changed(proctor, tree(writes, shell("reads", "grep good file"), mends))
+    assert run.statuses == {"writes": "passed", "reads": "failed"}
+
+
 def test_a_clean_up_moves_before_the_reader(proctor, tree):
     writes, reads = shell("writes", "echo good >file"), shell("reads", "grep good file")
     settled(proctor, tree(writes, reads, shell("removes", "rm -f file")))

@@ -8,7 +8,7 @@ from proctor.changes.last_runs import Basis, UsedFile
 from proctor.model.test import Test
 from proctor.observing.files import Input
 from proctor.observing.observer import Observer
-from proctor.observing.states import Aspect, States
+from proctor.observing.states import States
 from proctor.state.run_state import RunState
 
 
@@ -45,11 +45,7 @@ class Bases:
             self._joined[key] = Basis(declared + (basis.files if basis else ()))
         return self._joined[key]
 
-    def writers_of(self, path: bytes, aspect: Aspect) -> tuple[str, ...]:
-        """Returns the entries that have written to a path in this run."""
-        return self._entries_of(self._observer.writers_of(path, aspect)) if self._observer else ()
-
-    def _entries_of(self, processes: Iterable[int]) -> tuple[str, ...]:
+    def entries_of(self, processes: Iterable[int]) -> tuple[str, ...]:
         if not processes:
             return ()
         return tuple(sorted({entry for one in processes for entry in self._entries.get(one, ())}))
@@ -64,7 +60,7 @@ class Bases:
     def _describe(self, used: Input) -> UsedFile:
         path, aspect, state, writers = used
         state = self._states.completed(path, state)
-        return UsedFile(path, aspect, state, self._entries_of(writers))
+        return UsedFile(path, aspect, state, self.entries_of(writers))
 
 
 def _with_earlier(basis: Basis, earlier: Basis) -> Basis:

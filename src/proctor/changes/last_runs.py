@@ -67,8 +67,10 @@ class LastRuns(Struct):
     changed_at: dict[str, int] = {}
     """When each entry last ran because it had changed, and not only because another needed it."""
     digests: dict[str, str] = {}
+    outputs: dict[bytes, set[str]] = {}
+    """The entries that wrote to each path when they last ran."""
     writers: dict[tuple[bytes, Aspect], frozenset[str]] = {}
-    """For each input of the tests, the entries that wrote to it when they last ran."""
+    """The same for each input of the tests, with the entries of other targets."""
 
     def inputs(self) -> set[tuple[bytes, Aspect]]:
         bases = {last.basis for last in self.tests.values()}
@@ -84,6 +86,7 @@ class _Stored(Struct):
     tests: dict[str, tuple[int, str, int, int, Reason | None]]
     changed_at: dict[str, int]
     digests: dict[str, str]
+    outputs: dict[bytes, set[str]] = {}
     writers: dict[tuple[bytes, Aspect], frozenset[str]] = {}
     earlier_writers: dict[str, EarlierWriters] = {}
 
@@ -100,7 +103,7 @@ def load(history: History, key: str) -> LastRuns:
             stored.earlier_writers.get(test_id, NO_WRITERS),
         )
         tests[test_id] = LastRun(at, definition, conditions, bases[basis], objection, writers)
-    return LastRuns(tests, stored.changed_at, stored.digests, stored.writers)
+    return LastRuns(tests, stored.changed_at, stored.digests, stored.outputs, stored.writers)
 
 
 def store(history: History, key: str, record: LastRuns, planned: int) -> None:
@@ -124,8 +127,17 @@ def store(history: History, key: str, record: LastRuns, planned: int) -> None:
             earlier_writers[test_id] = last.writers
     # Each file has one current stamp, and the latest come last.
     digests = dict(list(record.digests.items())[-len(files) - 1 :])
-    stored = _Stored([*files], [*bases], [*conditions], tests, record.changed_at, digests)
-    stored.writers, stored.earlier_writers = record.writers, earlier_writers
+    stored = _Stored(
+        files=[*files],
+        bases=[*bases],
+        conditions=[*conditions],
+        tests=tests,
+        changed_at=record.changed_at,
+        digests=digests,
+        outputs=record.outputs,
+        writers=record.writers,
+        earlier_writers=earlier_writers,
+    )
     history.store_observations(key, stored)
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from proctor.changes import conditions, last_runs
+from proctor.changes import conditions, last_runs, outputs
 from proctor.changes.bases import Bases
 from proctor.changes.declarations import Declarations
 from proctor.changes.last_runs import Basis, EarlierWriters, LastRun, LastRuns
@@ -134,12 +134,8 @@ class Tracker:
 
     def _record_writers(self, ran: list[Test], bases: Bases) -> None:
         """Notes who has written the inputs of any test, and who comes before those that ran."""
-        for record in self._by_key.values():
-            known, record.writers = record.writers, {}
-            for key in record.inputs():
-                writers = known.get(key, frozenset()) - bases.observed_whole
-                if writers := writers.union(bases.writers_of(*key)):
-                    record.writers[key] = writers
+        if self.observer:
+            outputs.update(self._by_key.values(), self._records, bases, self.observer)
         order, in_run = Writers(self._entries, self._records), {test.entry for test in ran}
         for test in ran:
             tests = self._records[test.entry].tests

@@ -116,13 +116,21 @@ class Files:
         makers = self._makers.get(real, NO_JOBS)
         return makers.union(self._fillers.get(real, ())) if aspect in OF_FOLDERS else makers
 
-    def writers_of(self, path: bytes, aspect: Aspect) -> set[int]:
-        """Returns all jobs that have written to a path."""
-        if aspect is Aspect.OBSTACLE:
-            return set()  # Jobs that only write the same file do not depend on each other.
-        real = self.real_path(path) or b""
-        fillers = self._fillers.get(real, ()) if aspect in OF_FOLDERS else ()
-        return {*self._writers.get(real, ()), *self._writers.get(path, ()), *fillers}
+    def outputs(self) -> dict[bytes, set[int]]:
+        """Returns the jobs that have written to each real path.
+
+        With a slash at its end, the path stands for the names in a folder that a job has made.
+        """
+        with self._lock:
+            found = {real: set(jobs) for real, jobs in self._writers.items()}
+            return found | {folder + b"/": set(jobs) for folder, jobs in self._fillers.items()}
+
+    def outputs_behind(self, path: bytes, aspect: Aspect) -> set[bytes]:
+        """Returns the paths, as `outputs` has them, through which a job can change an input."""
+        # Jobs that only write the same file do not depend on each other.
+        if aspect is Aspect.OBSTACLE or not (real := self.real_path(path)):
+            return set()
+        return {path, real, real + b"/"} if aspect in OF_FOLDERS else {path, real}
 
     def _real_path(self, path: bytes, follows: bool = True) -> bytes | None:
         """Returns a path with its links resolved, or None if it is to be ignored."""

@@ -29,7 +29,8 @@ class Observer:
         self._idle = [FilteredThread(self._filter, self._files)]
         self._busy: dict[int, FilteredThread] = {}
         self.ignore = self._files.ignore
-        self.writers_of = self._files.writers_of
+        self.outputs = self._files.outputs
+        self.outputs_behind = self._files.outputs_behind
         self._jobs: dict[int, Accesses] = {}
 
     def start(self, number: int, spawn: Spawn, required_files: Iterable[str]) -> int:

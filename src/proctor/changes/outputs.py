@@ -1,0 +1,40 @@
+"""Keeps what each entry writes, and from that who writes each input."""
+
+import os
+from collections import defaultdict
+from collections.abc import Collection, Mapping
+
+from proctor.changes.bases import Bases
+from proctor.changes.last_runs import LastRuns
+from proctor.observing.observer import Observer
+
+
+def update(
+    records: Collection[LastRuns],
+    record_of: Mapping[str, LastRuns],
+    bases: Bases,
+    observer: Observer,
+) -> None:
+    """Adds a run's writes to the records. They must have its tests' inputs already."""
+    outputs: dict[bytes, set[str]] = defaultdict(set)
+    for record in records:
+        for path, entries in record.outputs.items():
+            outputs[path] |= entries - bases.observed_whole
+    for path, jobs in observer.outputs().items():
+        outputs[path].update(bases.entries_of(jobs))
+
+    used: set[bytes] = set()
+    for record in records:
+        record.outputs, record.writers = {}, {}
+        for key in record.inputs():
+            paths = outputs.keys() & observer.outputs_behind(*key)
+            if writers := frozenset(entry for path in paths for entry in outputs[path]):
+                record.writers[key] = writers
+                used |= paths
+
+    for path, writing in outputs.items():
+        # What is gone, and was never looked for, was a temporary file.
+        if path in used or os.path.lexists(path):
+            for entry in writing:
+                if entry in record_of:
+                    record_of[entry].outputs.setdefault(path, set()).add(entry)
