@@ -10,6 +10,7 @@ import resource
 import signal
 import threading
 from collections.abc import Callable
+from contextlib import closing
 from queue import SimpleQueue
 
 from proctor.observing import seccomp
@@ -33,20 +34,17 @@ class FilteredThread:
         self._spawns: SimpleQueue[Spawn | None] = SimpleQueue()
         self._results: SimpleQueue[int | Exception] = SimpleQueue()
         self._earlier_children: set[int] = set()
-        self._thread = _started(self._serve)
-        try:
-            listener = self._call(call_filter.install)
-        except seccomp.Unavailable:
-            self.close()
-            raise
+        self._thread = _started(lambda: self._serve(call_filter))
+        self._result()
         _allow_one_more_file()
-        _started(lambda: self._answer(call_filter, listener))
+        _started(self._answer)
 
     def start(self, spawn: Spawn, accesses: Accesses) -> int:
         """Returns or raises what `spawn` does. From now on, held calls are noted in `accesses`."""
         self._earlier_children = set(processes.own_children())
         self._follower.accesses = accesses
-        return self._call(spawn)
+        self._spawns.put(spawn)
+        return self._result()
 
     def may_have_processes(self) -> bool:
         """Returns whether a process of its last job may be left.
@@ -62,24 +60,29 @@ class FilteredThread:
         """Ends the thread. The calls of what it has started are answered until that has gone."""
         self._spawns.put(None)
 
-    def _call(self, function: Spawn) -> int:
-        self._spawns.put(function)
+    def _result(self) -> int:
         if isinstance(result := self._results.get(), Exception):
             raise result
         return result
 
-    def _serve(self) -> None:
-        while function := self._spawns.get():
+    def _serve(self, call_filter: seccomp.Filter) -> None:
+        try:
+            self._listener = call_filter.install()
+        except seccomp.Unavailable as error:
+            self._results.put(error)
+            return
+        self._results.put(0)
+        while spawn := self._spawns.get():
             try:
-                self._results.put(function())
+                self._results.put(spawn())
             except Exception as error:
                 self._results.put(error)
+        self._listener.may_be_deserted = True
+        os.path.exists(os.devnull)  # A held call, so that the other thread sees that.
 
-    def _answer(self, call_filter: seccomp.Filter, listener: int) -> None:
-        try:
-            self._follower.follow(call_filter.held_calls(listener))
-        finally:
-            os.close(listener)
+    def _answer(self) -> None:
+        with closing(self._listener):
+            self._follower.follow(self._listener.held_calls())
 
 
 def _allow_one_more_file() -> None:

@@ -95,8 +95,8 @@ class Filter:
         code = self._compile()
         self._program = _Program(len(code), b"".join(struct.pack("HBBI", *one) for one in code))
 
-    def install(self) -> int:
-        """Filters the calling thread and what it starts, for good. Returns the listener."""
+    def install(self) -> "Listener":
+        """Filters the calling thread and what it starts, for good."""
         _libc.prctl(PR_SET_NO_NEW_PRIVS, *map(ctypes.c_ulong, (1, 0, 0, 0)))
         # With the first flag, which came with Linux 5.19, fewer signals interrupt a held call.
         for flag in WAIT_KILLABLE_RECV, 0:
@@ -105,30 +105,9 @@ class Filter:
             if listener >= 0:
                 with suppress(OSError):
                     fcntl.ioctl(listener, SET_FLAGS, SYNC_WAKE_UP)  # Faster, from Linux 6.6.
-                return listener
+                return Listener(listener, self._names, self._machine.audit_code)
         cause = os.strerror(ctypes.get_errno())
         raise Unavailable(f"the kernel or a sandbox refuses seccomp's notifications ({cause})")
-
-    def held_calls(self, listener: int) -> Iterator[Call]:
-        """Yields held calls until no process is left. Each goes on when the next is asked for.
-
-        Unlike `epoll`, `poll` lets the kernel wake this thread on the CPU that the caller has left.
-        """
-        poll = select.poll()
-        poll.register(listener, select.POLLIN)
-        notification, response = bytearray(_NOTIFICATION.size), bytearray(_RESPONSE.size)
-        names, native = self._names, self._machine.audit_code
-        while not poll.poll()[0][1] & select.POLLHUP:
-            try:
-                notification[:] = _BLANK
-                fcntl.ioctl(listener, RECEIVE, notification)
-                fields = _NOTIFICATION.unpack(notification)
-                call_id, pid, number, architecture = fields[:4]
-                yield names[number] if architecture == native else FOREIGN, pid, fields[4:]
-                _RESPONSE.pack_into(response, 0, call_id, 0, 0, CONTINUE)
-                fcntl.ioctl(listener, SEND, response)
-            except (FileNotFoundError, InterruptedError):
-                pass  # The process has given the call up, or has gone.
 
     def _compile(self) -> list[tuple[int, int, int, int]]:
         """Returns BPF instructions: an operation, how far to jump if true and if false, a value."""
@@ -151,6 +130,41 @@ class Filter:
                 ]
             code += [(JUMP_IF_EQUAL, 0, len(steps), number), *steps]
         return [*code, (RETURN, 0, 0, ALLOW)]
+
+
+class Listener:
+    """Receives the held calls of one filter."""
+
+    def __init__(self, descriptor: int, names: dict[int, str], audit_code: int) -> None:
+        self.may_be_deserted = False
+        """Whether the filter's last user may go. A bare wait for a call would then never end."""
+        self._descriptor = descriptor
+        self._names = names
+        self._audit_code = audit_code
+
+    def held_calls(self) -> Iterator[Call]:
+        """Yields held calls until no process is left. Each goes on when the next is asked for.
+
+        Unlike `epoll`, `poll` lets the kernel wake this thread on the CPU that the caller has left.
+        """
+        listener, names, native = self._descriptor, self._names, self._audit_code
+        poll = select.poll()
+        poll.register(listener, select.POLLIN)
+        notification, response = bytearray(_NOTIFICATION.size), bytearray(_RESPONSE.size)
+        while not (self.may_be_deserted and poll.poll()[0][1] & select.POLLHUP):
+            try:
+                notification[:] = _BLANK
+                fcntl.ioctl(listener, RECEIVE, notification)
+                fields = _NOTIFICATION.unpack(notification)
+                call_id, pid, number, architecture = fields[:4]
+                yield names[number] if architecture == native else FOREIGN, pid, fields[4:]
+                _RESPONSE.pack_into(response, 0, call_id, 0, 0, CONTINUE)
+                fcntl.ioctl(listener, SEND, response)
+            except (FileNotFoundError, InterruptedError):
+                pass  # The process has given the call up, or has gone.
+
+    def close(self) -> None:
+        os.close(self._descriptor)
 
 
 class Memory:

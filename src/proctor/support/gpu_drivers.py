@@ -1,5 +1,6 @@
 """The GPUs that the drivers report: AMD's through KFD's topology, and NVIDIA's through NVML."""
 
+import ctypes
 import os
 import re
 from contextlib import suppress
@@ -9,6 +10,7 @@ from typing import Any, NamedTuple
 KFD_TOPOLOGY = Path("/sys/class/kfd/kfd/topology")
 KFD_DEVICE = Path("/dev/kfd")
 RENDER_NODES = Path("/dev/dri")
+NVML = "libnvidia-ml.so.1"
 MEMORY_OF_SPLIT_CARD = 1 << 60
 """Only the cards for data centres have MIG, so one of unknown size counts as the largest."""
 
@@ -94,7 +96,11 @@ def _kfd_properties(node: Path) -> dict[str, int]:
 
 def nvidia_cards() -> list[Card]:
     """Returns the cards that NVIDIA's driver reports, or none if it does not answer."""
-    import pynvml
+    try:
+        ctypes.CDLL(NVML)
+    except OSError:
+        return []
+    import pynvml  # It is slow to import.
 
     try:
         pynvml.nvmlInit()
