@@ -29,6 +29,7 @@ def changed_edits(_rounds: int) -> Iterator[Row]:
     ours, theirs = project / "observed", project / "whole"
     projects.build_libjpeg_turbo(source, theirs)
     total = len(_selected(projects.build_libjpeg_turbo(source, ours)))
+    _selected(ours)  # Two tests copy a file only if it is missing, and so have run differently.
     shutil.copytree(project, "passed", symlinks=True)
     missed = 0
     for name in *SOURCES, *(f"testimages/{image}" for image in IMAGES):

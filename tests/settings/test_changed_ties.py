@@ -135,7 +135,9 @@ def test_a_client_follows_the_test_that_starts_its_server(proctor, tree, tmp_pat
     (tmp_path / "server.py").write_text(SERVER)
     python = sys.executable, "-IS", tmp_path / "server.py"
     folder = tree(
-        *(entry(name, *python, name, repr(where)) for name in ("serves", "asks")),
+        entry("serves", *python, "serves", repr(where)),
+        entry("is_refused", *python, "serves", repr(where), WILL_FAIL="ON"),
+        entry("asks", *python, "asks", repr(where)),
         shell("tidies", "rm -f socket"),
         shell("apart"),
     )
@@ -171,6 +173,34 @@ def test_a_test_begins_to_read_what_another_writes(proctor, tree):
     settled(proctor, tree(writes, shell("reads"), mends))
     run = changed(proctor, tree(writes, shell("reads", "grep good file"), mends))
     assert run.statuses == {"writes": "passed", "reads": "failed"}
+
+
+def test_an_output_is_remembered_after_the_tree_is_cleaned(proctor, tree):
+    writes = shell("writes", ">file")
+    folder = tree(writes, shell("reads"))
+    settled(proctor, folder)
+    (folder / "file").unlink()
+    assert changed(proctor, tree(writes, shell("reads", ":"))).tests.keys() == {"reads"}
+    run = changed(proctor, tree(writes, shell("reads", "! test -e file")))
+    assert run.not_passed == {"reads": "failed"}
+
+
+def test_opening_a_file_for_writing_ties_no_tests_unless_it_changes(proctor, tree, tmp_path):
+    (tmp_path / "database").write_text("good")
+    tests = [shell(name, "grep good <>../database") for name in "abc"]
+    settled(proctor, tree(*tests))
+    tests[1] = shell("b", "grep -q good <>../database")
+    assert changed(proctor, tree(*tests)).tests.keys() == {"b"}
+
+
+def test_a_server_that_has_ended_ties_no_tests(proctor, tree):
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        address = free.getsockname()
+    code = f"import socket as s; s.socket().connect_ex({address}); s.create_server({address})"
+    tests = [entry(name, sys.executable, "-ISc", code) for name in "abc"]
+    settled(proctor, tree(*tests))
+    tests[1] = entry("b", sys.executable, "-ISc", code, "another")
+    assert changed(proctor, tree(*tests)).tests.keys() == {"b"}
 
 
 def test_a_clean_up_moves_before_the_reader(proctor, tree):

@@ -30,7 +30,7 @@ class Bases:
             for result in run.results.get(test.id), run.setbacks.get(test.id):
                 if result and result.process:
                     self._entries[result.process].add(test.entry)
-                    if observer and not test.is_split and observer.has_observed(result.process):
+                    if observer and not test.is_split and observer.has_seen_all(result.process):
                         self.observed_whole.add(test.entry)
 
     def of_last_failure(self, test: Test) -> Basis | None:

@@ -32,6 +32,9 @@ class Basis:
         self.files = files
         self.writers = {writer for file in files for writer in file.writers}
 
+    def inputs(self) -> set[tuple[bytes, Aspect]]:
+        return {(file.path, file.aspect) for file in self.files}
+
 
 class EarlierWriters(NamedTuple):
     """The entries that were known to write a test's inputs before it."""
@@ -74,7 +77,7 @@ class LastRuns(Struct):
 
     def inputs(self) -> set[tuple[bytes, Aspect]]:
         bases = {last.basis for last in self.tests.values()}
-        return {(file.path, file.aspect) for basis in bases for file in basis.files}
+        return {key for basis in bases for key in basis.inputs()}
 
 
 class _Stored(Struct):

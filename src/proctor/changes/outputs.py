@@ -12,10 +12,11 @@ from proctor.observing.observer import Observer
 def update(
     records: Collection[LastRuns],
     record_of: Mapping[str, LastRuns],
+    ran: set[str],
     bases: Bases,
     observer: Observer,
 ) -> None:
-    """Adds a run's writes to the records. They must have its tests' inputs already."""
+    """Adds the writes of the entries that `ran` to the records, which have their inputs already."""
     outputs: dict[bytes, set[str]] = defaultdict(set)
     for record in records:
         for path, entries in record.outputs.items():
@@ -33,8 +34,8 @@ def update(
                 used |= paths
 
     for path, writing in outputs.items():
-        # What is gone, and was never looked for, was a temporary file.
-        if path in used or os.path.lexists(path):
-            for entry in writing:
-                if entry in record_of:
-                    record_of[entry].outputs.setdefault(path, set()).add(entry)
+        # What is gone as its writer ends, and no test has looked for, was a temporary file.
+        is_temporary = writing <= ran and path not in used and not os.path.lexists(path)
+        for entry in writing:
+            if entry in record_of and not is_temporary:
+                record_of[entry].outputs.setdefault(path, set()).add(entry)

@@ -124,7 +124,7 @@ class Comparison:
 
     def _are_before(self, writers: tuple[str, ...], entry: str) -> bool:
         """Whether a run without `--changed` would run these entries before that one."""
-        are_planned = all(writer in self._tests_of for writer in writers)
+        are_planned = self._tests_of.keys() >= set(writers)
         return are_planned and self._writers.are_before(writers, entry)
 
     def _other_writers(self, entry: str, last: LastRun) -> Reason | None:

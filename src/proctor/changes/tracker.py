@@ -134,9 +134,10 @@ class Tracker:
 
     def _record_writers(self, ran: list[Test], bases: Bases) -> None:
         """Notes who has written the inputs of any test, and who comes before those that ran."""
+        in_run = {test.entry for test in ran}
         if self.observer:
-            outputs.update(self._by_key.values(), self._records, bases, self.observer)
-        order, in_run = Writers(self._entries, self._records), {test.entry for test in ran}
+            outputs.update(self._by_key.values(), self._records, in_run, bases, self.observer)
+        order = Writers(self._entries, self._records)
         for test in ran:
             tests = self._records[test.entry].tests
             if earlier := order.of_inputs(test.entry, tests[test.id].basis):

@@ -123,17 +123,18 @@ class Accesses:
             self._move((one, other), (other, one))
 
     def serve(self, address: bytes | None) -> None:
-        """Takes a `bind`, after which the job's server answers at a path or another address."""
+        """Takes a `bind`, after which the job's server may answer at a path or another address."""
         if address and address.startswith(b"/"):
             self.create(address)
         elif address:
-            self._files.replace(SOCKETS + address, self._number)
+            self._files.binders[address].add(self._number)
 
     def connect(self, address: bytes | None) -> None:
         if address and address.startswith(b"/"):
             self.look_for(address)
-        elif address and self._files.makers_of(SOCKETS + address, Aspect.KIND):
-            self.look_for(SOCKETS + address)
+        elif address and (servers := self._files.serving & self._files.binders.get(address, set())):
+            key = SOCKETS + address, Aspect.KIND
+            self.inputs.setdefault(key, Input(*key, PathState("s"), tuple(servers)))
 
     def remove(self, path: bytes, as_folder: bool) -> None:
         self.look_for(path)

@@ -57,6 +57,11 @@ class Files:
         self.states = states
         self.before_additions: dict[bytes, PathState] = {}
         """The first state of each file that was written to without being emptied."""
+        self.binders: dict[bytes, set[int]] = defaultdict(set)
+        """The jobs that have tried to bind each port, or each name of a socket that is no file."""
+        self.serving: set[int] = set()
+        """The jobs that have ended, and may have a process left."""
+        self._stamps_before_additions: dict[bytes, Stamps] = {}
         self._lock = threading.Lock()
         self._makers: dict[bytes, frozenset[int]] = {}
         """The job that last replaced each file, and those that have added to it since."""
@@ -92,6 +97,7 @@ class Files:
             elif real not in self.before_additions:
                 # A stamp will do: either the file changes, or it can be read after the run.
                 self.before_additions[real] = self.states.now(real, Aspect.CONTENTS, most_bytes=0)
+                self._stamps_before_additions[real] = stamps_of(real)
             self._note_write(real, job)
 
     def share(self, found: Input, stamps: Stamps, real: bytes) -> None:
@@ -123,6 +129,9 @@ class Files:
         """
         with self._lock:
             found = {real: set(jobs) for real, jobs in self._writers.items()}
+            for real in self.before_additions:
+                if stamps_of(real) == self._stamps_before_additions[real]:
+                    del found[real]  # As with a database that is opened for writing, and only read.
             return found | {folder + b"/": set(jobs) for folder, jobs in self._fillers.items()}
 
     def outputs_behind(self, path: bytes, aspect: Aspect) -> set[bytes]:

@@ -56,8 +56,9 @@ class FilteredThread:
         has_child = processes.read(os.getpid(), f"task/{self._thread.native_id}/children")
         return bool(has_child) or not self._earlier_children.issuperset(processes.own_children())
 
-    def close(self) -> None:
-        """Ends the thread. The calls of what it has started are answered until that has gone."""
+    def close(self, then: Callable[[], None]) -> None:
+        """Ends the thread. What it has started is answered until it has gone, and `then` called."""
+        self._at_end = then
         self._spawns.put(None)
 
     def _result(self) -> int:
@@ -83,6 +84,7 @@ class FilteredThread:
     def _answer(self) -> None:
         with closing(self._listener):
             self._follower.follow(self._listener.held_calls())
+        self._at_end()
 
 
 def _allow_one_more_file() -> None:

@@ -57,12 +57,13 @@ class Observer:
         """Takes the end of a job. Its thread may start another, unless it has left a server."""
         if thread := self._busy.pop(number, None):
             if thread.may_have_processes():
-                thread.close()
+                self._files.serving.add(number)
+                thread.close(then=lambda: self._files.serving.discard(number))
             else:
                 self._idle.append(thread)
 
-    def has_observed(self, number: int) -> bool:
-        return number in self._jobs
+    def has_seen_all(self, number: int) -> bool:
+        return number in self._jobs and not self._jobs[number].incomplete_because
 
     def observation(self, number: int) -> Observation | None:
         """Returns what a job has used so far, or None if it ran unobserved.
