@@ -1,6 +1,7 @@
 """What `--changed` costs in a first run and saves in the next, and how both grow."""
 
 import json
+import shutil
 import tempfile
 from collections.abc import Iterator, Sequence
 from functools import partial
@@ -34,6 +35,12 @@ class Suite:
         self._label = f"{label}, `--changed`"
         self._run: Sequence[str | Path] = PROCTOR, "run", tree, "-j2", *flags
         self._state = Path()
+        self._temporary_files = Path(tempfile.mkdtemp(dir=".")).absolute()
+
+    def fill_temporary_folder(self) -> None:
+        """Has each later run find the temporary files that one earlier run has left."""
+        variables = {"TEST_TMPDIR": f"{self._temporary_files}/"}
+        call([*self._run, "--state-dir", tempfile.mkdtemp(dir=".")], variables)
 
     def plain_run(self) -> None:
         self._call(Path(tempfile.mkdtemp(dir=".")))
@@ -46,9 +53,10 @@ class Suite:
         self._call(self._state, "--changed", *flags)
 
     def _call(self, state: Path, *flags: str) -> None:
-        # GoogleTest's suite leaves files there, and a later run would look at each of them.
+        # GoogleTest's suite leaves more files in each run, and looks at all earlier ones.
         temporary = state.absolute() / "temporary"
-        temporary.mkdir(exist_ok=True)
+        if not temporary.exists():
+            shutil.copytree(self._temporary_files, temporary)
         call([*self._run, "--state-dir", state, *flags], {"TEST_TMPDIR": f"{temporary}/"})
 
     def history_size(self) -> int:
@@ -69,6 +77,7 @@ class Suite:
 def changed_googletest(rounds: int) -> Iterator[Row]:
     label, tree = "GoogleTest's own suite, `-j2`", projects.googletest()
     suite = Suite(label, tree, *googletest_settings())
+    suite.fill_temporary_folder()
     yield from suite.cost(rounds)
     ctest = partial(call, ["ctest", "--test-dir", tree, "-j2"])
     times = race({"proctor": suite.next_run, "CTest": ctest}, rounds)
