@@ -17,7 +17,7 @@ USUAL_SIZE = 200
 FILES_FOR_A_TEST = 5
 FAIL_ON_PURPOSE = ["gtest_stress_test", "gtest_repeat_test"]
 RACY_CASE = "GetThreadCountTest.*"
-"""It counts a thread that may have ended, and loses that race in one of ten observed runs."""
+"""It counts a thread that may have ended, and loses that race in one of seven observed runs."""
 
 
 def googletest_settings() -> tuple[str, str]:
