@@ -101,10 +101,8 @@ def load(history: History, key: str) -> LastRuns:
     bases = [Basis(tuple(map(stored.files.__getitem__, indices))) for indices in stored.bases]
     tests = {}
     for test_id, (at, definition, run, basis, objection) in stored.tests.items():
-        conditions, writers = (
-            stored.conditions[run],
-            stored.earlier_writers.get(test_id, NO_WRITERS),
-        )
+        conditions = stored.conditions[run]
+        writers = stored.earlier_writers.get(test_id, NO_WRITERS)
         tests[test_id] = LastRun(at, definition, conditions, bases[basis], objection, writers)
     return LastRuns(tests, stored.changed_at, stored.digests, stored.outputs, stored.writers)
 

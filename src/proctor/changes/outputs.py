@@ -35,7 +35,8 @@ def update(
 
     for path, writing in outputs.items():
         # What is gone as its writer ends, and no test has looked for, was a temporary file.
-        is_temporary = writing <= ran and path not in used and not os.path.lexists(path)
+        if writing <= ran and path not in used and not os.path.lexists(path):
+            continue
         for entry in writing:
-            if entry in record_of and not is_temporary:
+            if entry in record_of:
                 record_of[entry].outputs.setdefault(path, set()).add(entry)

@@ -50,9 +50,8 @@ class Comparison:
         self._declared_before = predecessors(makers)
         self._writers_for: dict[str, set[str]] = defaultdict(set)
         for entry, basis in {(t.entry, last.basis) for t in plan.tests if (last := self._last(t))}:
-            self._writers_for[entry] |= basis.writers.union(writers.of_inputs(entry, basis)) - {
-                entry
-            }
+            tied = basis.writers.union(writers.of_inputs(entry, basis))
+            self._writers_for[entry] |= tied - {entry}
 
     def changed(self, tests: Iterable[Test], memory: TargetHistory) -> dict[str, Reason]:
         """Returns a reason for each of these tests that has changed, and for all that follow it."""

@@ -85,12 +85,12 @@ class Tracker:
             return None
         left_out = {test.entry for test in self._plan.tests if test.id in self._left_out}
 
-        def is_open(test: Test) -> bool:
+        def is_candidate(test: Test) -> bool:
             last = self._records[test.entry].tests.get(test.id)
             lacks_writer = last is not None and not left_out.isdisjoint(last.writers.absent)
             return test.id in self._left_out or lacks_writer
 
-        plan = self._select(filter(is_open, self._plan.tests))
+        plan = self._select(filter(is_candidate, self._plan.tests))
         return plan if plan.tests else None
 
     def start_observing(self, run_folder: Path) -> None:

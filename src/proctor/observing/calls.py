@@ -16,6 +16,7 @@ from proctor.observing.seccomp import FOREIGN, Call, Memory
 FAILS_ANYWAY = (errno.EFAULT, errno.ESRCH, errno.ENOENT)
 """The call has a bad pointer or descriptor, or its process has gone."""
 AF_UNIX, AF_INET, AF_INET6 = 1, 2, 10
+"""As in `socket`, which a run has no other reason to import."""
 AT_FDCWD = -100
 AT_REMOVEDIR = 0x200
 RENAME_EXCHANGE = 2

@@ -109,7 +109,7 @@ class States:
         if digest is None:
             if status.st_size > most_bytes:
                 return stamp
-            is_settled = time.time_ns() - status.st_ctime_ns > SETTLED_NS
+            is_settled = are_settled((_STAMP(status),))
             digest = files.digest(path) or "unreadable"
             if not is_settled:
                 return digest
