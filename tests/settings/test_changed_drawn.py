@@ -149,7 +149,10 @@ def red_under_ctest(tree):
     copy = tree.with_name("copy")
     shutil.rmtree(copy, ignore_errors=True)
     shutil.copytree(tree, copy, symlinks=True)
-    subprocess.run(["ctest", "--output-junit", "out.xml"], cwd=copy, capture_output=True)
+    # Its input stays open: MPICH dies of SIGPIPE if it passes the end on to a rank that has gone.
+    argv = "ctest", "--quiet", "--output-junit", "out.xml"
+    with subprocess.Popen(argv, cwd=copy, stdin=subprocess.PIPE) as ctest:
+        ctest.wait()
     cases = ElementTree.parse(copy / "out.xml").iter("testcase")
     return {case.get("name") for case in cases if case.get("status") != "run"}
 
